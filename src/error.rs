@@ -1,0 +1,273 @@
+//! The one error type, and the faults of bad rows that it can carry.
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Write};
+use std::io;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+/// The result of anything in this crate.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Who has to act on an [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ErrorKind {
+    /// The data is wrong. Nothing is published.
+    Data,
+    /// The command or the config is wrong.
+    Usage,
+    /// The machine failed. The same call resumes the job.
+    Machine,
+    /// A person must decide: going on might pay twice or overwrite something.
+    Decision,
+}
+
+impl ErrorKind {
+    /// The exit status of the `paysort` command for this kind.
+    pub fn exit_status(self) -> u8 {
+        match self {
+            Self::Data => 1,
+            Self::Usage => 2,
+            Self::Machine => 3,
+            Self::Decision => 4,
+        }
+    }
+}
+
+/// What the job's own recovery needs to know about an error.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Cause {
+    Other,
+    /// A stored file is missing or fails its checksum.
+    Damage,
+    /// A write would pass `--disk`.
+    OverCap,
+    /// The caller asked the job to stop.
+    Stopped,
+    Io(io::ErrorKind),
+}
+
+/// Why a call failed: a kind, a message with the cure, and the bad rows if there are any.
+#[derive(Debug)]
+pub struct Error(Box<Details>);
+
+#[derive(Debug)]
+struct Details {
+    kind: ErrorKind,
+    cause: Cause,
+    message: String,
+    faults: Faults,
+}
+
+impl Error {
+    pub(crate) fn new(kind: ErrorKind, cause: Cause, message: impl Into<String>) -> Self {
+        Self(Box::new(Details { kind, cause, message: message.into(), faults: Faults::default() }))
+    }
+
+    pub(crate) fn data(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Data, Cause::Other, message)
+    }
+
+    pub(crate) fn usage(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Usage, Cause::Other, message)
+    }
+
+    pub(crate) fn machine(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Machine, Cause::Other, message)
+    }
+
+    pub(crate) fn decision(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Decision, Cause::Other, message)
+    }
+
+    /// A failed system call. `action` completes "cannot ...", as in "read".
+    pub(crate) fn io(action: &str, path: &Path, error: &io::Error) -> Self {
+        let message = format!("cannot {action} {}: {error}", path.display());
+        Self::new(ErrorKind::Machine, Cause::Io(error.kind()), message)
+    }
+
+    pub(crate) fn damage(path: &Path, what: impl fmt::Display) -> Self {
+        Self::new(ErrorKind::Machine, Cause::Damage, format!("{} is damaged: {what}", path.display()))
+    }
+
+    pub(crate) fn with_faults(mut self, faults: Faults) -> Self {
+        self.0.faults = faults;
+        self
+    }
+
+    /// Adds a sentence, such as the cure that only a higher layer knows.
+    pub(crate) fn and(mut self, sentence: impl fmt::Display) -> Self {
+        let _ = write!(self.0.message, "\n{sentence}");
+        self
+    }
+
+    pub(crate) fn with_kind(mut self, kind: ErrorKind) -> Self {
+        self.0.kind = kind;
+        self
+    }
+
+    pub(crate) fn cause(&self) -> Cause {
+        self.0.cause
+    }
+
+    /// Who has to act.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// What happened and what to do about it, without the list of faults.
+    pub fn message(&self) -> &str {
+        &self.0.message
+    }
+
+    /// The bad rows behind this error; empty if it is not about rows.
+    pub fn faults(&self) -> &Faults {
+        &self.0.faults
+    }
+}
+
+impl From<Fault> for Error {
+    fn from(fault: Fault) -> Self {
+        let mut faults = Faults::default();
+        faults.add(fault);
+        Self::data("the input cannot be used as it is").with_faults(faults)
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.message.lines().enumerate().try_for_each(|(index, line)| {
+            write!(f, "{}{}", if index == 0 { "" } else { "\n" }, Printable(line))
+        })?;
+        if self.0.faults.total > 0 {
+            write!(f, "\n{}", self.0.faults)?;
+        }
+        Ok(())
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// One thing that is wrong at one place of an input.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Fault {
+    /// The input, as it was named.
+    pub file: String,
+    /// The line on which the row starts, or the row of a sheet; the first is 1.
+    pub line: u64,
+    /// The column's header, or empty if the whole row is meant.
+    pub column: String,
+    /// What the cell holds.
+    pub value: String,
+    /// A fixed word to count and filter by, such as `iban` or `repeated_id`.
+    pub kind: String,
+    /// What is wrong.
+    pub problem: String,
+    /// How to put it right.
+    pub cure: String,
+}
+
+impl Fault {
+    /// A longer value is shown by its start.
+    const SHOWN_CHARS: usize = 160;
+
+    /// The fault without its file and line.
+    pub(crate) fn reason(&self) -> String {
+        let mut text = String::new();
+        if !self.column.is_empty() {
+            let _ = write!(text, "column {}: ", self.column);
+        }
+        if !self.value.is_empty() {
+            let shown: String = self.value.chars().take(Self::SHOWN_CHARS).collect();
+            let more = if shown.len() < self.value.len() { "..." } else { "" };
+            let _ = write!(text, "\"{shown}{more}\": ");
+        }
+        format!("{text}{}; {}", self.problem, self.cure)
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}, line {}: {}", Printable(&self.file), self.line, Printable(&self.reason()))
+    }
+}
+
+/// The first faults in input order, and a count of all.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Faults {
+    /// How many there are.
+    pub total: u64,
+    /// How many there are of each [`Fault::kind`].
+    pub by_kind: BTreeMap<String, u64>,
+    /// The first 100.
+    pub first: Vec<Fault>,
+}
+
+impl Faults {
+    pub(crate) const KEPT: usize = 100;
+
+    /// Counts a fault. Callers add them in input order.
+    pub(crate) fn add(&mut self, mut fault: Fault) {
+        self.total += 1;
+        match self.by_kind.get_mut(&fault.kind) {
+            Some(count) => *count += 1,
+            None => drop(self.by_kind.insert(fault.kind.clone(), 1)),
+        }
+        if self.first.len() < Self::KEPT {
+            // A hundred cells of a megabyte each would break the memory budget.
+            fault.value.truncate(fault.value.floor_char_boundary(1024));
+            fault.value.shrink_to_fit();
+            self.first.push(fault);
+        }
+    }
+
+    /// Adds the faults of a later part of the input.
+    pub(crate) fn append(&mut self, later: Self) {
+        self.total += later.total;
+        for (kind, count) in later.by_kind {
+            *self.by_kind.entry(kind).or_default() += count;
+        }
+        let room = Self::KEPT - self.first.len();
+        self.first.extend(later.first.into_iter().take(room));
+    }
+}
+
+impl fmt::Display for Faults {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for fault in &self.first {
+            writeln!(f, "  {fault}")?;
+        }
+        let kinds: Vec<_> = self.by_kind.iter().map(|(kind, count)| format!("{count} {kind}")).collect();
+        write!(f, "{} in all: {}", Count(self.total, "fault"), kinds.join(", "))?;
+        if self.total > self.first.len() as u64 {
+            write!(f, " (the first {} are shown)", self.first.len())?;
+        }
+        Ok(())
+    }
+}
+
+/// Users' text, shown so that it cannot drive a terminal or reorder a line.
+pub(crate) struct Printable<'a>(pub &'a str);
+
+impl fmt::Display for Printable<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.chars().try_for_each(|c| {
+            if c.is_control() || matches!(c, '\u{202A}'..='\u{202E}' | '\u{2066}'..='\u{2069}') {
+                write!(f, "{}", c.escape_default())
+            } else {
+                f.write_char(c)
+            }
+        })
+    }
+}
+
+/// A number and a noun that takes an `s`: "1 row", "2 rows".
+pub(crate) struct Count(pub u64, pub &'static str);
+
+impl fmt::Display for Count {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}{}", self.0, self.1, if self.0 == 1 { "" } else { "s" })
+    }
+}

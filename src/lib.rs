@@ -1,0 +1,7 @@
+//! Turns payment rows of any size into one grouped XML document.
+
+mod error;
+mod settings;
+
+pub use error::{Error, ErrorKind, Fault, Faults, Result};
+pub use settings::{ByteSize, Format, Repeats, Resources, Settings};
