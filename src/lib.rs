@@ -1,6 +1,7 @@
 //! Turns payment rows of any size into one grouped XML document.
 
 mod error;
+mod input;
 mod settings;
 
 pub use error::{Error, ErrorKind, Fault, Faults, Result};

@@ -1,0 +1,5 @@
+//! Rows from files.
+
+mod row;
+
+pub(crate) use row::{CellKind, Defect, OwnedRow, Row};
