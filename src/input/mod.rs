@@ -1,5 +1,25 @@
-//! Rows from files.
+//! Rows from files: CSV, JSON Lines and Excel workbooks.
+//!
+//! A [`Source`] cuts its file into [`Chunk`]s of whole rows. That is serial, so it does as little as it
+//! can. A [`Decoder`] turns a chunk into [`Row`]s, on any thread.
 
+mod chunk;
+mod csv;
+mod flaw;
+mod header;
+mod lines;
 mod row;
+mod source;
+mod stream;
+#[cfg(test)]
+mod tests;
+mod vector;
 
+pub(crate) use chunk::{CHUNK_BYTES, Chunk};
 pub(crate) use row::{CellKind, Defect, OwnedRow, Row};
+pub(crate) use source::{Decoder, Dialect, Kind, Opening, Source};
+
+/// The longest row, as UTF-8 text.
+const MAX_ROW_BYTES: usize = 1 << 20;
+/// The most cells in a row: as many as a spreadsheet has.
+const MAX_COLUMNS: usize = 16_384;

@@ -70,12 +70,23 @@ pub(crate) struct OwnedRow {
     text: String,
     spans: Vec<(u32, u32)>,
     kinds: Vec<CellKind>,
+    is_last: bool,
+}
+
+impl From<&Row<'_>> for OwnedRow {
+    fn from(row: &Row<'_>) -> Self {
+        let bytes = row.cells().map(str::len).sum::<usize>() + Row::PADDING;
+        let mut owned = Self { text: String::with_capacity(bytes), ..Self::default() };
+        owned.fill(row.line, row.cells().enumerate().map(|(column, cell)| (cell, row.kind(column))));
+        Self { is_last: row.is_last, ..owned }
+    }
 }
 
 impl OwnedRow {
     /// Replaces the content, keeping the buffers.
     pub fn fill<'c>(&mut self, line: u64, cells: impl IntoIterator<Item = (&'c str, CellKind)>) {
         self.line = line;
+        self.is_last = false;
         self.text.clear();
         self.spans.clear();
         self.kinds.clear();
@@ -89,7 +100,7 @@ impl OwnedRow {
     }
 
     pub fn row(&self) -> Row<'_> {
-        let Self { line, text, spans, kinds } = self;
-        Row { line: *line, text, spans, kinds, defect: None, is_last: false }
+        let Self { line, text, spans, kinds, is_last } = self;
+        Row { line: *line, text, spans, kinds, defect: None, is_last: *is_last }
     }
 }

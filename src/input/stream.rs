@@ -1,0 +1,246 @@
+//! The bytes of a file, decompressed and converted to UTF-8, with room to look ahead.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use encoding_rs::{DecoderResult, Encoding, UTF_8};
+
+use super::flaw::Flaw;
+use crate::error::{Error, Result};
+
+const BUFFER_BYTES: usize = 64 << 10;
+
+/// An open file. Each clone reads at a position of its own.
+#[derive(Clone)]
+pub(super) struct InputFile {
+    shared: Arc<Shared>,
+    position: u64,
+}
+
+struct Shared {
+    file: File,
+    path: PathBuf,
+    name: String,
+    length: u64,
+    /// Where the latest read ended.
+    reached: AtomicU64,
+}
+
+impl InputFile {
+    pub fn open(path: &Path, name: &str) -> Result<Self> {
+        let unusable = |error| Error::usage(format!("cannot open {name}: {error}"));
+        let file = File::open(path).map_err(unusable)?;
+        let metadata = file.metadata().map_err(unusable)?;
+        if metadata.is_dir() {
+            return Err(Error::usage(format!("{name} is a folder; name the files in it")));
+        }
+        let (path, name, length) = (path.into(), name.into(), metadata.len());
+        let shared = Arc::new(Shared { file, path, name, length, reached: AtomicU64::new(0) });
+        Ok(Self { shared, position: 0 })
+    }
+
+    pub fn name(&self) -> &str {
+        &self.shared.name
+    }
+
+    pub fn reached(&self) -> u64 {
+        self.shared.reached.load(Ordering::Relaxed)
+    }
+
+    /// Tells a failure of the machine from bytes that cannot be decoded.
+    pub fn error(&self, error: io::Error, line: u64) -> Error {
+        if error.raw_os_error().is_some() {
+            return Error::io("read", &self.shared.path, &error);
+        }
+        let flaw = match error.downcast::<Flaw>() {
+            Ok(flaw) => flaw,
+            Err(error) => {
+                let problem = format!("the file is damaged or cut short ({error})");
+                Flaw::new("damaged_file", problem, "copy or export it again")
+            }
+        };
+        flaw.at(self.name(), line)
+    }
+}
+
+impl Read for InputFile {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = std::os::unix::fs::FileExt::read_at(&self.shared.file, buffer, self.position)?;
+        self.position += count as u64;
+        self.shared.reached.store(self.position, Ordering::Relaxed);
+        Ok(count)
+    }
+}
+
+impl Seek for InputFile {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        let position = match to {
+            SeekFrom::Start(position) => Some(position),
+            SeekFrom::End(offset) => self.shared.length.checked_add_signed(offset),
+            SeekFrom::Current(offset) => self.position.checked_add_signed(offset),
+        };
+        let position = position.filter(|&position| i64::try_from(position).is_ok());
+        self.position = position.ok_or(io::ErrorKind::InvalidInput)?;
+        Ok(self.position)
+    }
+}
+
+/// A reader that can look ahead and take bytes back.
+pub(super) struct Stream {
+    reader: Box<dyn Read + Send>,
+    /// `ahead[taken..]` comes before what `reader` has left.
+    ahead: Vec<u8>,
+    taken: usize,
+}
+
+impl Stream {
+    pub fn new(reader: impl Read + Send + 'static) -> Self {
+        Self { reader: Box::new(reader), ahead: Vec::new(), taken: 0 }
+    }
+
+    /// The text of a file, without its byte order mark, and the encoding that it was in.
+    pub fn text(
+        file: &InputFile,
+        named: &'static Encoding,
+        memory: usize,
+    ) -> io::Result<(Self, &'static Encoding)> {
+        let mut stream = Self::new(file.clone()).decompressed(memory)?;
+        let (encoding, mark) = Encoding::for_bom(stream.peek(3)?).unwrap_or((named, 0));
+        stream.skip(mark as u64)?;
+        if encoding != UTF_8 {
+            let decoder = encoding.new_decoder_without_bom_handling();
+            let reader = BufReader::with_capacity(BUFFER_BYTES, stream);
+            let transcoder = Transcoder { reader, decoder, state: DecoderResult::OutputFull };
+            // The buffer lets the transcoder count on room for a whole character.
+            stream = Self::new(BufReader::with_capacity(1024, transcoder));
+        }
+        Ok((stream, encoding))
+    }
+
+    fn decompressed(mut self, memory: usize) -> io::Result<Self> {
+        Ok(match self.peek(4)? {
+            [0x1F, 0x8B, ..] => {
+                Self::new(flate2::bufread::MultiGzDecoder::new(BufReader::with_capacity(BUFFER_BYTES, self)))
+            }
+            // The second is a skippable frame, with which parallel compressors start.
+            [0x28, 0xB5, 0x2F, 0xFD, ..] | [0x50..=0x5F, 0x2A, 0x4D, 0x18, ..] => {
+                let mut decoder = zstd::Decoder::new(self)?;
+                decoder.window_log_max(memory.ilog2().clamp(10, 30))?;
+                Self::new(Zstd(decoder))
+            }
+            _ => self,
+        })
+    }
+
+    /// At least the next `wanted` bytes, or all that are left.
+    pub fn peek(&mut self, wanted: usize) -> io::Result<&[u8]> {
+        let missing = wanted.saturating_sub(self.ahead.len() - self.taken);
+        if missing > 0 {
+            self.ahead.drain(..self.taken);
+            self.taken = 0;
+            let missing = missing.max(4096);
+            self.ahead.reserve_exact(missing);
+            self.reader.by_ref().take(missing as u64).read_to_end(&mut self.ahead)?;
+        }
+        Ok(self.ahead())
+    }
+
+    /// What has been looked at but not read.
+    pub fn ahead(&self) -> &[u8] {
+        &self.ahead[self.taken..]
+    }
+
+    pub fn skip(&mut self, bytes: u64) -> io::Result<()> {
+        if bytes <= self.ahead().len() as u64 {
+            self.taken += bytes as usize;
+            return Ok(());
+        }
+        io::copy(&mut self.take(bytes), &mut io::sink()).map(drop)
+    }
+
+    /// Reads on into `buffer[*filled..]`, until that is full or the stream ends.
+    pub fn fill(&mut self, buffer: &mut [u8], filled: &mut usize) -> io::Result<()> {
+        while *filled < buffer.len() {
+            match self.read(&mut buffer[*filled..]) {
+                Ok(0) => break,
+                Ok(count) => *filled += count,
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+
+    /// Puts `bytes` before what is left.
+    pub fn unread(&mut self, bytes: &[u8]) {
+        if let Some(start) = self.taken.checked_sub(bytes.len()) {
+            self.ahead[start..self.taken].copy_from_slice(bytes);
+            self.taken = start;
+        } else {
+            self.ahead.splice(..self.taken, bytes.iter().copied());
+            self.taken = 0;
+        }
+    }
+}
+
+impl Read for Stream {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.ahead().is_empty() {
+            return self.reader.read(buffer);
+        }
+        let count = self.ahead().read(buffer)?;
+        self.taken += count;
+        Ok(count)
+    }
+}
+
+/// Gives the refusal of a large window its cure.
+struct Zstd<R>(R);
+
+impl<R: Read> Read for Zstd<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer).map_err(|error| {
+            // The crate passes on only the text of the library's error code.
+            if !error.to_string().contains("too much memory") {
+                return error;
+            }
+            let problem = "the file was compressed with a window that is too large for the memory given";
+            Flaw::new("memory", problem, "raise --memory, or unpack the file first").into()
+        })
+    }
+}
+
+/// Converts to UTF-8, and fails at the first byte that the encoding does not allow.
+struct Transcoder {
+    reader: BufReader<Stream>,
+    decoder: encoding_rs::Decoder,
+    /// `OutputFull` until the text has ended or gone wrong.
+    state: DecoderResult,
+}
+
+impl Read for Transcoder {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while self.state == DecoderResult::OutputFull {
+            let input = self.reader.fill_buf()?;
+            let is_last = input.is_empty();
+            let (state, read, written) =
+                self.decoder.decode_to_utf8_without_replacement(input, buffer, is_last);
+            self.reader.consume(read);
+            if is_last || state != DecoderResult::InputEmpty {
+                self.state = state;
+            }
+            if written > 0 {
+                return Ok(written);
+            }
+        }
+        if self.state == DecoderResult::InputEmpty {
+            return Ok(0);
+        }
+        let problem = format!("the text is not {}", self.decoder.encoding().name());
+        Err(Flaw::new("encoding", problem, "name the right one with --encoding, or save the file as UTF-8")
+            .into())
+    }
+}
