@@ -50,10 +50,10 @@ pub(crate) enum Cause {
 }
 
 /// Why a call failed: a kind, a message with the cure, and the bad rows if there are any.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Error(Box<Details>);
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Details {
     kind: ErrorKind,
     cause: Cause,

@@ -2,7 +2,10 @@
 
 mod error;
 mod input;
+mod parallel;
 mod settings;
+mod sort;
+mod storage;
 
 pub use error::{Error, ErrorKind, Fault, Faults, Result};
 pub use settings::{ByteSize, Format, Repeats, Resources, Settings};

@@ -1,0 +1,325 @@
+//! A run: the sorted pieces of one partition, as frames in memory or in a series of files.
+//!
+//! ```text
+//! frame = len:u32 crc:u32 payload      the top bit of len says that the payload is zstd
+//! ```
+//!
+//! The CRC also covers the run's random id, the file's number and the frame's offset, none of which
+//! is in the file. So a stale, swapped or zeroed frame fails like a flipped bit.
+
+use std::cmp::Ordering;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::piece::{Piece, PieceAt, first_line};
+use super::{Sizes, Spill};
+use crate::error::{Error, Result};
+use crate::storage::File;
+
+const HEADER: usize = 8;
+const COMPRESSED: u32 = 1 << 31;
+/// Frames are gathered into writes of about this size.
+const WRITE_BYTES: usize = 128 << 10;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Run {
+    id: u64,
+    pub(super) partition: usize,
+    /// The memory that reading it takes.
+    pub(super) largest_frame: usize,
+    /// The number of the first file that is left.
+    first_segment: u32,
+    /// The length of each file.
+    segments: Vec<u64>,
+    /// The only segment, if it is in no file.
+    #[serde(skip)]
+    held: Option<Arc<Vec<u8>>>,
+}
+
+impl Run {
+    pub fn is_in_memory(&self) -> bool {
+        self.held.is_some()
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.segments.iter().sum()
+    }
+
+    /// The name and length of each of its files.
+    pub fn files(&self) -> impl Iterator<Item = (String, u64)> {
+        let on_disk = if self.is_in_memory() { &[] } else { &self.segments[..] };
+        on_disk.iter().enumerate().map(|(index, &bytes)| (self.name(index), bytes))
+    }
+
+    /// Moves a run from memory into a file.
+    pub fn persist(&mut self, spill: &Spill) -> Result<()> {
+        if let Some(frames) = &self.held {
+            spill.reserve(frames.len() as u64)?;
+            spill.create(&self.name(0))?.write_at(frames, 0)?;
+            self.held = None;
+        }
+        Ok(())
+    }
+
+    fn name(&self, index: usize) -> String {
+        Spill::segment_name(self.partition, self.id, self.first_segment + index as u32)
+    }
+
+    fn checksum(&self, index: usize, offset: u64, len: u32, payload: &[u8]) -> u32 {
+        let place = [self.id, u64::from(self.first_segment) + index as u64, offset, len.into()];
+        let mut crc = crc32fast::Hasher::new();
+        crc.update(place.map(u64::to_le_bytes).as_flattened());
+        crc.update(payload);
+        crc.finalize()
+    }
+}
+
+/// Takes pieces in order and makes a [`Run`] of them.
+pub(super) struct RunWriter<'a> {
+    /// `None` keeps the run in memory.
+    spill: Option<&'a Spill>,
+    run: Run,
+    frame_bytes: usize,
+    segment_bytes: u64,
+    compressor: Option<(zstd::bulk::Compressor<'static>, Vec<u8>)>,
+    file: Option<File>,
+    /// The bytes of the current segment that have left `pending`.
+    written: u64,
+    /// Whole frames, then the open one from `frame_start`.
+    pending: Vec<u8>,
+    frame_start: usize,
+}
+
+impl<'a> RunWriter<'a> {
+    pub fn new(spill: Option<&'a Spill>, partition: usize, sizes: &Sizes) -> Self {
+        let id = RandomState::new().hash_one(partition);
+        let compressor = || (zstd::bulk::Compressor::new(1).expect("1 is a level"), Vec::new());
+        Self {
+            spill,
+            run: Run { id, partition, largest_frame: 0, first_segment: 0, segments: vec![], held: None },
+            frame_bytes: sizes.frame_bytes,
+            // Files grow with the job, so that their number does not.
+            segment_bytes: (spill.map_or(0, Spill::used_bytes) / 256).max(sizes.segment_bytes as u64),
+            compressor: spill.is_some_and(Spill::compresses).then(compressor),
+            file: None,
+            written: 0,
+            pending: Vec::new(),
+            frame_start: 0,
+        }
+    }
+
+    /// How many bytes of records the next piece should have at most, to fill the frame.
+    pub fn room(&self) -> usize {
+        self.frame_bytes.saturating_sub(self.pending.len() - self.frame_start)
+    }
+
+    /// `same_head` says that the piece goes on with the group of the one before.
+    pub fn push(&mut self, piece: &Piece, same_head: bool) -> Result<()> {
+        // A piece that was cut for another run's frames must not make this frame twice as large.
+        if piece.records.len() > self.room() + self.frame_bytes / 8 {
+            self.close_frame()?;
+        }
+        let opens_frame = self.pending.len() == self.frame_start;
+        if opens_frame {
+            self.pending.extend([0; HEADER]);
+        }
+        piece.encode(same_head && !opens_frame, &mut self.pending);
+        if self.room() == 0 { self.close_frame() } else { Ok(()) }
+    }
+
+    /// `None` if nothing was pushed.
+    pub fn finish(mut self) -> Result<Option<Run>> {
+        self.close_frame()?;
+        if self.spill.is_some() {
+            self.write(true)?;
+        } else if !self.pending.is_empty() {
+            self.run.segments.push(self.pending.len() as u64);
+            self.run.held = Some(Arc::new(self.pending));
+        }
+        Ok((!self.run.segments.is_empty()).then_some(self.run))
+    }
+
+    fn close_frame(&mut self) -> Result<()> {
+        let start = self.frame_start + HEADER;
+        let Some(mut len) = self.pending.len().checked_sub(start).map(|len| len as u32) else {
+            return Ok(());
+        };
+        self.run.largest_frame = self.run.largest_frame.max(len as usize);
+        if let Some((compressor, packed)) = &mut self.compressor {
+            packed.clear();
+            packed.reserve(len as usize);
+            // It fails only if the frame would grow, and then the frame stays as it is.
+            if compressor.compress_to_buffer(&self.pending[start..], packed).is_ok_and(|n| n < len as usize) {
+                self.pending.truncate(start);
+                self.pending.extend_from_slice(packed);
+                len = packed.len() as u32 | COMPRESSED;
+            }
+        }
+        let offset = self.written + self.frame_start as u64;
+        let crc = self.run.checksum(self.run.segments.len(), offset, len, &self.pending[start..]);
+        self.pending[self.frame_start..start].copy_from_slice([len, crc].map(u32::to_le_bytes).as_flattened());
+        self.frame_start = self.pending.len();
+        let segment_is_full = self.written + self.pending.len() as u64 >= self.segment_bytes;
+        if segment_is_full || self.pending.len() >= WRITE_BYTES { self.write(segment_is_full) } else { Ok(()) }
+    }
+
+    fn write(&mut self, ends_segment: bool) -> Result<()> {
+        let Some(spill) = self.spill else { return Ok(()) };
+        if !self.pending.is_empty() {
+            spill.reserve(self.pending.len() as u64)?;
+            let file = match self.file.take() {
+                Some(file) => file,
+                None => spill.create(&self.run.name(self.run.segments.len()))?,
+            };
+            self.file.insert(file).write_at(&self.pending, self.written)?;
+            self.written += self.pending.len() as u64;
+            self.pending.clear();
+            self.frame_start = 0;
+        }
+        if ends_segment && self.file.take().is_some() {
+            self.run.segments.push(std::mem::take(&mut self.written));
+        }
+        Ok(())
+    }
+}
+
+/// What the cursors of one merge share.
+#[derive(Default)]
+pub(super) struct Unpacker {
+    decompressor: Option<zstd::bulk::Decompressor<'static>>,
+    packed: Vec<u8>,
+}
+
+/// Stands on one piece of a run. It keeps no file open, so a merge needs one descriptor in all.
+pub(super) struct Cursor {
+    run: Run,
+    segment: usize,
+    /// Where the next frame starts, and its header, which is read along with the frame before.
+    offset: u64,
+    header: [u8; HEADER],
+    frame: Vec<u8>,
+    frame_len: usize,
+    at: PieceAt,
+}
+
+impl Cursor {
+    /// Call [`Cursor::advance`] to reach the first piece.
+    pub fn new(run: Run) -> Self {
+        let (header, frame, at) = Default::default();
+        Self { run, segment: 0, offset: 0, header, frame, frame_len: 0, at }
+    }
+
+    #[inline]
+    pub fn head(&self) -> &[u8] {
+        &self.frame[self.at.head.clone()]
+    }
+
+    #[inline]
+    pub fn line(&self) -> u32 {
+        first_line(&self.frame[self.at.records.start..])
+    }
+
+    #[inline]
+    pub fn piece(&self) -> Piece<'_> {
+        let PieceAt { key_len, group, count, .. } = self.at;
+        Piece { head: self.head(), key_len, group, count, records: &self.frame[self.at.records.clone()] }
+    }
+
+    /// The files from the current piece on.
+    pub fn rest(&self) -> Run {
+        let segments = self.run.segments[self.segment..].to_vec();
+        Run { first_segment: self.run.first_segment + self.segment as u32, segments, ..self.run.clone() }
+    }
+
+    /// Moves past `count` records of the piece. Returns false at the end of the run.
+    pub fn advance(&mut self, count: u64, spill: &Spill, unpacker: &mut Unpacker) -> Result<bool> {
+        if count < self.at.count {
+            self.at.records.start += self.piece().first(count).records.len();
+            self.at.count -= count;
+            return Ok(true);
+        }
+        let mut next = self.at.records.end;
+        if next == self.frame_len {
+            if self.offset == self.run.segments[self.segment] {
+                (self.segment, self.offset) = (self.segment + 1, 0);
+                if self.segment == self.run.segments.len() {
+                    return Ok(false);
+                }
+            }
+            self.load_frame(spill, unpacker)?;
+            next = 0;
+        }
+        self.at.decode(&self.frame[..self.frame_len], next);
+        Ok(true)
+    }
+
+    fn load_frame(&mut self, spill: &Spill, unpacker: &mut Unpacker) -> Result<()> {
+        let (run, offset) = (&self.run, self.offset);
+        let name = run.name(self.segment);
+        let damaged = || Error::damage(&spill.dir().join(&name), format!("a checksum fails at byte {offset}"));
+        let file = if run.is_in_memory() { None } else { Some(spill.open(&name)?) };
+        let read = |buffer: &mut [u8], offset: u64| match (&file, &run.held) {
+            (Some(file), _) => file.read_at(buffer, offset),
+            (None, held) => {
+                buffer.copy_from_slice(&held.as_ref().expect("it is in memory")[offset as usize..][..buffer.len()]);
+                Ok(())
+            }
+        };
+        if offset == 0 {
+            read(&mut self.header, 0)?;
+        }
+        let header = u64::from_le_bytes(self.header);
+        let (flagged_len, crc) = (header as u32, (header >> 32) as u32);
+        let len = (flagged_len & !COMPRESSED) as usize;
+        let end = offset + (HEADER + len) as u64;
+        if len > run.largest_frame || end > run.segments[self.segment] {
+            return Err(damaged());
+        }
+        self.frame.resize(run.largest_frame + HEADER, 0);
+        let stored = if flagged_len & COMPRESSED == 0 {
+            &mut self.frame
+        } else {
+            unpacker.packed.resize(len + HEADER, 0);
+            &mut unpacker.packed
+        };
+        let next_header = if end < run.segments[self.segment] { HEADER } else { 0 };
+        read(&mut stored[..len + next_header], offset + HEADER as u64)?;
+        self.header.copy_from_slice(&stored[len..len + HEADER]);
+        if run.checksum(self.segment, offset, flagged_len, &stored[..len]) != crc {
+            return Err(damaged());
+        }
+        self.frame_len = len;
+        if flagged_len & COMPRESSED != 0 {
+            let decompressor = unpacker.decompressor.get_or_insert_default();
+            let unpacked = decompressor.decompress_to_buffer(&unpacker.packed[..len], &mut self.frame[..]);
+            self.frame_len = unpacked.map_err(|_| damaged())?;
+        }
+        self.offset = end;
+        Ok(())
+    }
+}
+
+/// The cursor with the least head is the greatest, as a heap wants it.
+impl Ord for Cursor {
+    #[inline]
+    fn cmp(&self, other: &Self) -> Ordering {
+        other.head().cmp(self.head())
+    }
+}
+
+impl PartialOrd for Cursor {
+    #[inline]
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Cursor {
+    fn eq(&self, other: &Self) -> bool {
+        self.head() == other.head()
+    }
+}
+
+impl Eq for Cursor {}

@@ -1,0 +1,129 @@
+//! A job's work folder: names its files, and keeps their total size under the cap.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
+use super::Run;
+use crate::error::{Cause, Error, ErrorKind, Result};
+use crate::settings::ByteSize;
+use crate::storage::{Access, Disk, File};
+
+const EXTENSION: &str = ".part";
+
+pub(crate) struct Spill {
+    disk: Disk,
+    dir: PathBuf,
+    cap: Option<u64>,
+    compress: AtomicBool,
+    dir_made: AtomicBool,
+    used: AtomicU64,
+    peak: AtomicU64,
+}
+
+impl Spill {
+    /// The folder is made when the first file is.
+    pub fn new(disk: &Disk, dir: PathBuf, cap: Option<u64>) -> Self {
+        let (compress, dir_made, used, peak) = Default::default();
+        Self { disk: disk.clone(), dir, cap, compress, dir_made, used, peak }
+    }
+
+    pub fn dir(&self) -> &Path {
+        &self.dir
+    }
+
+    pub fn cap(&self) -> Option<u64> {
+        self.cap
+    }
+
+    pub fn used_bytes(&self) -> u64 {
+        self.used.load(Relaxed)
+    }
+
+    pub fn peak_bytes(&self) -> u64 {
+        self.peak.load(Relaxed)
+    }
+
+    pub fn compresses(&self) -> bool {
+        self.compress.load(Relaxed)
+    }
+
+    pub fn start_compressing(&self) {
+        self.compress.store(true, Relaxed);
+    }
+
+    /// Counts bytes before they are written, so that the cap is never passed.
+    pub fn reserve(&self, bytes: u64) -> Result<()> {
+        let cap = self.cap.unwrap_or(u64::MAX);
+        let before = self.used.fetch_update(Relaxed, Relaxed, |used| Some(used + bytes).filter(|&sum| sum <= cap));
+        let before = before.map_err(|used| {
+            let message = format!(
+                "the work files need more than {} bytes, and --disk allows {}: raise it",
+                used + bytes,
+                ByteSize(cap)
+            );
+            Error::new(ErrorKind::Machine, Cause::OverCap, message)
+        })?;
+        self.peak.fetch_max(before + bytes, Relaxed);
+        Ok(())
+    }
+
+    pub fn create(&self, name: &str) -> Result<File> {
+        if !self.dir_made.load(Relaxed) {
+            self.disk.create_dirs(&self.dir)?;
+            self.dir_made.store(true, Relaxed);
+        }
+        self.disk.open(&self.dir.join(name), Access::Create)
+    }
+
+    pub fn open(&self, name: &str) -> Result<File> {
+        self.disk.open(&self.dir.join(name), Access::Read)
+    }
+
+    pub(super) fn segment_name(partition: usize, run: u64, segment: u32) -> String {
+        format!("{partition:02}-{run:016x}-{segment:04}{EXTENSION}")
+    }
+
+    /// Makes these files and their names durable.
+    pub fn sync(&self, names: &[String]) -> Result<()> {
+        names.iter().try_for_each(|name| self.open(name)?.sync())?;
+        if names.is_empty() { Ok(()) } else { self.disk.sync_dir(&self.dir) }
+    }
+
+    pub fn remove(&self, files: impl IntoIterator<Item = (String, u64)>) -> Result<()> {
+        for (name, bytes) in files {
+            self.disk.remove(&self.dir.join(name))?;
+            self.used.fetch_sub(bytes, Relaxed);
+        }
+        Ok(())
+    }
+
+    /// Removes the partition files of all other runs, and counts anew what the folder holds.
+    pub fn keep_only<'a>(&self, runs: impl IntoIterator<Item = &'a Run>) -> Result<()> {
+        let kept: HashSet<_> = runs.into_iter().flat_map(Run::files).map(|(name, _)| name).collect();
+        let mut used = 0;
+        for name in self.disk.list(&self.dir)? {
+            let path = self.dir.join(&name);
+            if name.ends_with(EXTENSION) && !kept.contains(&name) {
+                self.disk.remove(&path)?;
+            } else {
+                used += self.disk.len(&path)?.unwrap_or(0);
+            }
+        }
+        self.used.store(used, Relaxed);
+        self.peak.fetch_max(used.min(self.cap.unwrap_or(used)), Relaxed);
+        Ok(())
+    }
+
+    /// Fails with damage if a file of the run is missing or has another length.
+    pub fn check_lengths(&self, run: &Run) -> Result<()> {
+        run.files().try_for_each(|(name, bytes)| {
+            let path = self.dir.join(name);
+            match self.disk.len(&path)? {
+                Some(len) if len == bytes => Ok(()),
+                Some(len) => Err(Error::damage(&path, format!("it has {len} bytes, not {bytes}"))),
+                None => Err(Error::damage(&path, "it is missing")),
+            }
+        })
+    }
+}

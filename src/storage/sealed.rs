@@ -1,0 +1,52 @@
+//! One stored record: a line that holds a checksum, its format's name and version, and JSON.
+
+use std::path::Path;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::Disk;
+use crate::error::{Error, Result};
+
+/// A type that is kept on disk.
+pub(crate) trait Stored: Serialize + DeserializeOwned {
+    const NAME: &'static str;
+    /// Raise it when an older release would misread the record, and keep reading the older ones.
+    const VERSION: u32;
+
+    /// `None` if there is no such file.
+    fn load(disk: &Disk, path: &Path) -> Result<Option<Self>> {
+        let Some(line) = disk.read(path)? else { return Ok(None) };
+        unseal(&line, path)?.ok_or_else(|| Error::damage(path, "its checksum is wrong")).map(Some)
+    }
+
+    /// Replaces the file in one synced step.
+    fn save(&self, disk: &Disk, path: &Path) -> Result<()> {
+        disk.replace(path, &seal(self, path)?)
+    }
+}
+
+pub(super) fn seal<T: Stored>(record: &T, path: &Path) -> Result<Vec<u8>> {
+    let json = serde_json::to_string(record)
+        .map_err(|error| Error::usage(format!("cannot write {}: {error}", path.display())))?;
+    let body = format!("{}/{} {json}", T::NAME, T::VERSION);
+    Ok(format!("{:08x} {body}\n", crc32fast::hash(body.as_bytes())).into_bytes())
+}
+
+/// `None` if the line is torn or damaged; an error if it is whole but not for this release to read.
+pub(super) fn unseal<T: Stored>(line: &[u8], path: &Path) -> Result<Option<T>> {
+    let checked = || {
+        let (crc, body) = str::from_utf8(line).ok()?.strip_suffix('\n')?.split_once(' ')?;
+        (crc == format!("{:08x}", crc32fast::hash(body.as_bytes()))).then(|| body.split_once(' '))?
+    };
+    let Some((format, json)) = checked() else { return Ok(None) };
+    if format != format!("{}/{}", T::NAME, T::VERSION) {
+        return Err(Error::machine(format!(
+            "{} has the format {format}, and this release reads {}/{}: use the release that wrote it, or a later one",
+            path.display(),
+            T::NAME,
+            T::VERSION
+        )));
+    }
+    serde_json::from_str(json).map(Some).map_err(|error| Error::damage(path, error))
+}
