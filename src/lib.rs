@@ -1,8 +1,10 @@
 //! Turns payment rows of any size into one grouped XML document.
 
+mod document;
 mod error;
 mod input;
 mod parallel;
+mod payment;
 mod settings;
 mod sort;
 mod storage;

@@ -54,7 +54,8 @@ pub(crate) fn in_order<W: Send>(
         if let Some(sink) = &sink {
             let my_turn = || turn.load(Ordering::Acquire) == piece;
             spin_until(|| my_turn().then_some(()));
-            let mut commit = turn_passed.wait_while(lock(sink), |_| !my_turn()).expect("commits do not unwind");
+            let mut commit =
+                turn_passed.wait_while(lock(sink), |_| !my_turn()).expect("commits do not unwind");
             if worked && !failed_before(piece) {
                 note(piece, unwind_to_error(|| commit(worker)));
             }

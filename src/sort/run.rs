@@ -159,10 +159,15 @@ impl<'a> RunWriter<'a> {
         }
         let offset = self.written + self.frame_start as u64;
         let crc = self.run.checksum(self.run.segments.len(), offset, len, &self.pending[start..]);
-        self.pending[self.frame_start..start].copy_from_slice([len, crc].map(u32::to_le_bytes).as_flattened());
+        self.pending[self.frame_start..start]
+            .copy_from_slice([len, crc].map(u32::to_le_bytes).as_flattened());
         self.frame_start = self.pending.len();
         let segment_is_full = self.written + self.pending.len() as u64 >= self.segment_bytes;
-        if segment_is_full || self.pending.len() >= WRITE_BYTES { self.write(segment_is_full) } else { Ok(()) }
+        if segment_is_full || self.pending.len() >= WRITE_BYTES {
+            self.write(segment_is_full)
+        } else {
+            Ok(())
+        }
     }
 
     fn write(&mut self, ends_segment: bool) -> Result<()> {
@@ -258,12 +263,15 @@ impl Cursor {
     fn load_frame(&mut self, spill: &Spill, unpacker: &mut Unpacker) -> Result<()> {
         let (run, offset) = (&self.run, self.offset);
         let name = run.name(self.segment);
-        let damaged = || Error::damage(&spill.dir().join(&name), format!("a checksum fails at byte {offset}"));
+        let damaged =
+            || Error::damage(&spill.dir().join(&name), format!("a checksum fails at byte {offset}"));
         let file = if run.is_in_memory() { None } else { Some(spill.open(&name)?) };
         let read = |buffer: &mut [u8], offset: u64| match (&file, &run.held) {
             (Some(file), _) => file.read_at(buffer, offset),
             (None, held) => {
-                buffer.copy_from_slice(&held.as_ref().expect("it is in memory")[offset as usize..][..buffer.len()]);
+                buffer.copy_from_slice(
+                    &held.as_ref().expect("it is in memory")[offset as usize..][..buffer.len()],
+                );
                 Ok(())
             }
         };

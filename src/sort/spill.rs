@@ -55,7 +55,8 @@ impl Spill {
     /// Counts bytes before they are written, so that the cap is never passed.
     pub fn reserve(&self, bytes: u64) -> Result<()> {
         let cap = self.cap.unwrap_or(u64::MAX);
-        let before = self.used.fetch_update(Relaxed, Relaxed, |used| Some(used + bytes).filter(|&sum| sum <= cap));
+        let before =
+            self.used.fetch_update(Relaxed, Relaxed, |used| Some(used + bytes).filter(|&sum| sum <= cap));
         let before = before.map_err(|used| {
             let message = format!(
                 "the work files need more than {} bytes, and --disk allows {}: raise it",

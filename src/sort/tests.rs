@@ -65,7 +65,10 @@ fn equals_a_plain_sort_from_any_position() {
         expected.sort();
         let mut totals = BTreeMap::<_, Totals>::new();
         expected.iter().for_each(|r| *totals.entry(r.0.clone()).or_default() += Totals::one(r.2));
-        assert!(read_all(&spill, &runs, &Position::default()).unwrap() == (expected.clone(), totals), "{seed}");
+        assert!(
+            read_all(&spill, &runs, &Position::default()).unwrap() == (expected.clone(), totals),
+            "{seed}"
+        );
 
         // Stop anywhere, drop the files that lie behind, and go on.
         let stop = rng.usize(..expected.len());

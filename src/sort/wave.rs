@@ -99,7 +99,9 @@ impl Wave {
             sizes: *sizes,
             arena: large_buffer(stride * lanes, huge_pages)?,
             stride,
-            lanes: (0..lanes).map(|_| LaneState { share, used: 0, most_used: 0, buckets: buckets() }).collect(),
+            lanes: (0..lanes)
+                .map(|_| LaneState { share, used: 0, most_used: 0, buckets: buckets() })
+                .collect(),
             scratch: (0..sizes.partitions).map(|_| Scratch::default()).collect(),
         })
     }
@@ -125,11 +127,16 @@ impl Wave {
         let mut partitions: Vec<Vec<&mut Bucket>> = self.scratch.iter().map(|_| Vec::new()).collect();
         for lane in &mut self.lanes {
             lane.most_used = lane.most_used.max(std::mem::take(&mut lane.used));
-            partitions.iter_mut().zip(&mut lane.buckets).for_each(|(partition, bucket)| partition.push(bucket));
+            partitions
+                .iter_mut()
+                .zip(&mut lane.buckets)
+                .for_each(|(partition, bucket)| partition.push(bucket));
         }
         let mut tasks: Vec<_> = partitions.into_iter().zip(&mut self.scratch).enumerate().collect();
         // The largest goes first, so that the others fill the time that it takes.
-        tasks.sort_by_key(|(_, (buckets, _))| usize::MAX - buckets.iter().map(|b| b.entries.len()).sum::<usize>());
+        tasks.sort_by_key(|(_, (buckets, _))| {
+            usize::MAX - buckets.iter().map(|b| b.entries.len()).sum::<usize>()
+        });
         let runs = tasks.into_par_iter().with_max_len(1).map(|(partition, (mut buckets, scratch))| {
             let mut writer = RunWriter::new(spill, partition, &self.sizes);
             let written = scratch.write_sorted(&mut buckets, &self.arena, &mut writer);
@@ -142,7 +149,8 @@ impl Wave {
 
 impl LaneState {
     fn bytes(&self) -> usize {
-        self.used + self.buckets.iter().map(|b| b.group_bytes() + b.entries.len() * RECORD_COST).sum::<usize>()
+        self.used
+            + self.buckets.iter().map(|b| b.group_bytes() + b.entries.len() * RECORD_COST).sum::<usize>()
     }
 
     fn is_worn(&self) -> bool {
@@ -164,7 +172,9 @@ impl Lane<'_> {
         let LaneState { used, buckets, .. } = &mut *self.state;
         let room = &mut self.arena[*used..];
         if room.len() < record.body.len() + Record::OVERHEAD {
-            return Err(Error::data("the rows grow too much when they are read: shorten the values of --set"));
+            return Err(Error::data(
+                "the rows grow too much when they are read: shorten the values of --set",
+            ));
         }
         let (key, shared) = head.split_at(key_len);
         let key_hash = xxh3_64(key);
@@ -172,7 +182,8 @@ impl Lane<'_> {
         let bucket = &mut buckets[partition as usize];
         let offset = (self.base + *used) as u32;
         *used += record.encode(room);
-        let group = bucket.add_to_group(head, key_len, xxh3_64_with_seed(shared, key_hash) as u32, record.amount);
+        let group =
+            bucket.add_to_group(head, key_len, xxh3_64_with_seed(shared, key_hash) as u32, record.amount);
         bucket.entries.push(Entry { group, line: record.line, offset });
         Ok(())
     }
@@ -221,7 +232,12 @@ impl Bucket {
 
 impl Scratch {
     /// Only the groups are compared. Records reach their places by counting.
-    fn write_sorted(&mut self, buckets: &mut [&mut Bucket], arena: &[u8], writer: &mut RunWriter) -> Result<()> {
+    fn write_sorted(
+        &mut self,
+        buckets: &mut [&mut Bucket],
+        arena: &[u8],
+        writer: &mut RunWriter,
+    ) -> Result<()> {
         let Self { ranked, slots, records } = self;
         ranked.clear();
         for (lane, bucket) in (0..).zip(buckets.iter()) {
@@ -244,13 +260,16 @@ impl Scratch {
         }
 
         let mut next = 0;
-        for lanes in ranked.chunk_by(|a, b| a.lane != b.lane && look_up(buckets, a).1 == look_up(buckets, b).1) {
+        for lanes in
+            ranked.chunk_by(|a, b| a.lane != b.lane && look_up(buckets, a).1 == look_up(buckets, b).1)
+        {
             let (last, head) = look_up(buckets, &lanes[lanes.len() - 1]);
             let end = last.count as usize;
             // Each lane's records are in order already, and the stable sort merges such stretches.
             slots[next..end].sort();
             let sum = lanes.iter().map(|r| look_up(buckets, r).0.sum).sum();
-            let (key_len, group, start) = (last.key_len as usize, Totals { count: (end - next) as u64, sum }, next);
+            let (key_len, group, start) =
+                (last.key_len as usize, Totals { count: (end - next) as u64, sum }, next);
             while next < end {
                 let (first, room) = (next, writer.room());
                 records.clear();

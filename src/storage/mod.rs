@@ -117,7 +117,9 @@ impl Disk {
         match self.0.open(path, access) {
             Ok(handle) => Ok(File { handle, path: path.into() }),
             Err(error) if access != Access::Read => Err(Error::io("create", path, &error)),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Err(Error::damage(path, "it is missing")),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {
+                Err(Error::damage(path, "it is missing"))
+            }
             Err(error) => Err(Error::io("open", path, &error)),
         }
     }
@@ -185,7 +187,9 @@ impl Disk {
         }
         self.create_dirs(parent(dir))?;
         match self.0.create_dir(dir) {
-            Err(error) if error.kind() != io::ErrorKind::AlreadyExists => Err(Error::io("create", dir, &error)),
+            Err(error) if error.kind() != io::ErrorKind::AlreadyExists => {
+                Err(Error::io("create", dir, &error))
+            }
             _ => self.sync_dir(parent(dir)),
         }
     }

@@ -1,0 +1,199 @@
+//! What people call the fields, and how a name finds its column.
+
+use super::Field::{self, *};
+use crate::error::{Error, Result};
+
+/// How surely a header names a field.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Likeness {
+    /// A word like "Name" or "Date", which counts only if the field has no other source.
+    Vague,
+    /// A usual English or German header.
+    Usual,
+    /// The field's own name.
+    Exact,
+}
+
+/// The usual headers and the vague ones, as [`loose`] spells them.
+fn synonyms(field: Field) -> (&'static str, &'static str) {
+    match field {
+        Amount => (
+            "betrag zahlbetrag zahlungsbetrag uberweisungsbetrag auszahlungsbetrag lastschriftbetrag \
+             paymentamount instructedamount",
+            "summe beitrag auszahlung netpay",
+        ),
+        Currency => ("wahrung ccy currencycode wkz wahrungscode", ""),
+        Date => (
+            "ausfuhrungsdatum ausfuhrungstermin ausfuhrung zahlungsdatum zahldatum einzugsdatum paymentdate \
+             requestedexecutiondate requestedcollectiondate",
+            "date datum termin duedate falligkeit falligkeitsdatum falligam valuedate valuta",
+        ),
+        EndToEndId => ("endtoend e2eid endtoendreference endtoendreferenz endezuendereferenz", "paymentid"),
+        Remittance => (
+            "verwendungszweck zahlungszweck zahlungsgrund remittanceinformation remittanceinfo remittancetext",
+            "reference paymentreference description mitteilung buchungstext",
+        ),
+        Reference => ("structuredreference rfreference qrreference qrreferenz rfreferenz", ""),
+        Purpose => ("purposecode", ""),
+        BatchBooking => ("sammelbuchung", ""),
+        Priority => ("prioritat", ""),
+        Instant => ("echtzeit echtzeituberweisung instantpayment", ""),
+        UltimateDebtor => ("ultimatedebtor", ""),
+        UltimateCreditor => ("ultimatecreditor abweichenderempfanger", ""),
+        CreditorId => ("glaubigerid glaubigeridentifikationsnummer creditoridentifier creditorschemeid", ""),
+        Scheme => ("lastschriftart localinstrument", ""),
+        SequenceType => ("sequenztyp", "sequenz"),
+        MandateId => ("mandatsreferenz mandatsnummer mandatsid mandatereference", "mandat mandate"),
+        MandateDate => (
+            "mandatsdatum datumdesmandats unterschriftsdatum dateofsignature mandatesignaturedate",
+            "signaturedate",
+        ),
+        _ => ("", ""),
+    }
+}
+
+/// The words for one detail of a party, as in "IBAN des Empfängers" or "Payee name".
+fn detail_words(field: Field) -> &'static str {
+    match field {
+        OwnName | OtherName => "name",
+        OwnIban | OtherIban => "iban",
+        OwnBic | OtherBic => "bic swift swiftcode bicswift swiftbic",
+        OwnStreet | OtherStreet => "street strasse",
+        OwnBuilding | OtherBuilding => "building housenumber hausnummer hausnr",
+        OwnPostcode | OtherPostcode => "postcode postalcode zip zipcode plz postleitzahl",
+        OwnTown | OtherTown => "town city ort stadt",
+        OwnCountry | OtherCountry => "country land",
+        OwnLine1 | OtherLine1 => "addressline addressline1",
+        OwnLine2 | OtherLine2 => "addressline2",
+        _ => "",
+    }
+}
+
+fn party_words(own: bool, debit: bool) -> &'static str {
+    match (own, debit) {
+        (true, false) => "debtor payer auftraggeber",
+        (false, false) => "creditor payee beneficiary recipient empfanger zahlungsempfanger begunstigter",
+        (true, true) => "creditor glaubiger zahlungsempfanger",
+        (false, true) => "debtor payer zahler zahlungspflichtiger",
+    }
+}
+
+/// A header without letter case, separators and German umlauts, however those were typed.
+pub(super) fn loose(header: &str) -> String {
+    let letters = header.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase);
+    letters.collect::<String>().replace('ä', "a").replace('ö', "o").replace('ü', "u").replace('ß', "ss")
+}
+
+/// The currency in a header like "Betrag (EUR)" or "Amount in €", and the header without it.
+pub(super) fn split_currency(header: &str) -> (&str, Option<&str>) {
+    let bare = header.trim_end_matches([' ', ')', ']']);
+    match bare.rsplit_once([' ', '(', '[', '_']) {
+        Some((name, sign)) if super::amount::is_currency_sign(sign) => {
+            let name = name.trim_end();
+            (name.strip_suffix(" in").unwrap_or(name), Some(sign))
+        }
+        _ => (header, None),
+    }
+}
+
+/// The field that a header names.
+pub(super) fn field_of(header: &str, debit: bool) -> Option<(Field, Likeness)> {
+    if let Some(field) = Field::named(header, debit) {
+        return Some((field, Likeness::Exact));
+    }
+    let spellings = |header| {
+        let plain = loose(header);
+        [plain.replace("ae", "a").replace("oe", "o").replace("ue", "u"), plain]
+    };
+    let (whole, bare) = (spellings(header), spellings(split_currency(header).0));
+    let likeness = |field| {
+        let names = if field == Amount { &bare } else { &whole };
+        names.iter().filter_map(|name| likeness(name, field, debit)).max()
+    };
+    Field::all(debit).find_map(|field| Some((field, likeness(field)?)))
+}
+
+fn likeness(name: &str, field: Field, debit: bool) -> Option<Likeness> {
+    let among = |words: &str, name: &str| words.split_whitespace().any(|word| word == name);
+    let (usual, vague) = synonyms(field);
+    if among(usual, name) || (field == Amount && name == "amount") {
+        return Some(Likeness::Usual);
+    }
+    let details = detail_words(field);
+    if details.is_empty() {
+        return among(vague, name).then_some(Likeness::Vague);
+    }
+    let own = field < OtherName;
+    let is_detail = |rest: &str| among(details, rest) || (rest.is_empty() && details == "name");
+    let with_party = party_words(own, debit).split_whitespace().any(|party| {
+        let genitive = name.strip_suffix(['s', 'n']).unwrap_or(name);
+        let before = name.strip_suffix(party).or_else(|| genitive.strip_suffix(party));
+        name.strip_prefix(party).is_some_and(is_detail)
+            || before.is_some_and(|rest| is_detail(rest.strip_suffix("des").unwrap_or(rest)))
+    });
+    // A bare "Town" or "Country" is no such sign: half an address would make every row a bad one.
+    let bare = matches!(field, OtherName | OtherIban | OtherBic) && among(details, name);
+    match field {
+        _ if with_party => Some(Likeness::Usual),
+        OtherName if among("kontoinhaber accountholder", name) => Some(Likeness::Usual),
+        OtherName if among("supplier vendor employee member lieferant mitarbeiter mitglied", name) => {
+            Some(Likeness::Vague)
+        }
+        _ => bare.then_some(Likeness::Vague),
+    }
+}
+
+/// Whether `header` is a slip of the pen for `name`.
+pub(super) fn nearly_spells(header: &str, name: &str) -> bool {
+    let (header, name) = (loose(header), loose(name));
+    // What a long common prefix leaves is short: "debtor_id" is no slip for "debtor_bic".
+    let party = ["debtor", "creditor"].into_iter().find(|p| header.starts_with(p) && name.starts_with(p));
+    let slips = if name.len() - party.map_or(0, str::len) < 8 { 1 } else { 2 };
+    header.len().abs_diff(name.len()) <= 2 * slips && strsim::osa_distance(&header, &name) <= slips
+}
+
+/// "; did you mean ...?" with the candidate that is most like `name`, or nothing.
+pub(super) fn did_you_mean<'a>(name: &str, candidates: impl Iterator<Item = &'a str>) -> String {
+    let name = loose(name);
+    let score = |candidate: &str| strsim::normalized_damerau_levenshtein(&name, &loose(candidate));
+    let scored = candidates.filter(|c| c.len() < 200).map(|candidate| (score(candidate), candidate));
+    match scored.max_by(|a, b| a.0.total_cmp(&b.0)) {
+        Some((score, candidate)) if score >= 0.6 => format!("; did you mean \"{candidate}\"?"),
+        _ => String::new(),
+    }
+}
+
+/// The column of this header, or else the one that differs only in letter case and separators.
+pub(crate) fn find_column(file: &str, columns: &[String], name: &str) -> Result<Option<usize>> {
+    let wanted = loose(name);
+    let exactly = |header: &str| header.trim() == name.trim();
+    let loosely = |header: &str| !wanted.is_empty() && loose(header) == wanted;
+    for fits in [&exactly as &dyn Fn(&str) -> bool, &loosely] {
+        let mut found = (0..columns.len()).filter(|&column| fits(&columns[column]));
+        match (found.next(), found.next()) {
+            (Some(_), Some(_)) => {
+                return Err(Error::data(format!("{file} has two columns named \"{name}\"; rename one")));
+            }
+            (Some(column), None) => return Ok(Some(column)),
+            _ => {}
+        }
+    }
+    Ok(None)
+}
+
+/// The error for a flag that names a column which the input lacks.
+pub(crate) fn no_such_column(flag: &str, file: &str, columns: &[String], name: &str) -> Error {
+    let hint = did_you_mean(name, columns.iter().map(String::as_str));
+    Error::usage(format!("{flag}: {file} has no column \"{name}\"{hint}"))
+        .and(format_args!("Its columns are: {}", columns.join(", ")))
+}
+
+/// Whether this is a column that paysort adds to its files of rejected and exported rows.
+pub(crate) fn is_own_column(header: &str) -> bool {
+    matches!(header, "paysort_file" | "paysort_line" | "paysort_reason" | "paysort_status")
+}
+
+/// A cell of such a file without the apostrophe that kept a spreadsheet from running it.
+pub(crate) fn unguarded(cell: &str) -> &str {
+    cell.strip_prefix('\'').filter(|rest| rest.starts_with(['=', '+', '-', '@', '\t', '\r'])).unwrap_or(cell)
+}

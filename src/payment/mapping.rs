@@ -1,0 +1,171 @@
+//! Which column of an input each field comes from.
+
+use super::headers::{Likeness, did_you_mean, field_of, nearly_spells};
+use super::rules::Origin;
+use super::{
+    Field, Mode, Rules, currency_decimals, find_column, is_own_column, no_such_column, written_cells,
+};
+use crate::error::{Error, Result};
+use crate::input::OwnedRow;
+
+/// The fields that every payment needs. Either account may be given in place of its IBAN.
+pub(super) const fn required(debit: bool) -> u64 {
+    use Field::*;
+    let always = Amount.bit() | Currency.bit() | Date.bit();
+    let parties = OwnName.bit() | OwnIban.bit() | OtherName.bit() | OtherIban.bit();
+    always | parties | if debit { CreditorId.bit() | MandateId.bit() | MandateDate.bit() } else { 0 }
+}
+
+/// `fields`, in which an account counts as its IBAN too.
+#[inline]
+pub(super) const fn with_accounts_as_ibans(fields: u64) -> u64 {
+    const { assert!(Field::OwnAccount.bit() >> 1 == Field::OwnIban.bit()) };
+    const { assert!(Field::OtherAccount.bit() >> 1 == Field::OtherIban.bit()) };
+    fields | (fields & (Field::OwnAccount.bit() | Field::OtherAccount.bit())) >> 1
+}
+
+/// The columns of one input, matched to fields.
+pub(super) struct Mapping {
+    columns: [Option<usize>; Field::COUNT],
+    /// The columns that no field or flag uses.
+    pub unused: Vec<usize>,
+    /// The required fields that have no source.
+    pub missing: Vec<Field>,
+    /// What would let a column be misread or overlooked, each with its cure.
+    pub doubts: Vec<String>,
+}
+
+impl Mapping {
+    pub fn new(rules: &Rules, file: &str, headers: &[String], sample: &[OwnedRow]) -> Result<Self> {
+        let mut mapping =
+            Self { columns: [None; Field::COUNT], unused: vec![], missing: vec![], doubts: vec![] };
+        for (&field, name) in rules.mapped.iter().filter(|(_, name)| !name.is_empty()) {
+            let absent =
+                || no_such_column(&format!("--map {}", field.name(rules.debit)), file, headers, name);
+            mapping.columns[field as usize] = Some(find_column(file, headers, name)?.ok_or_else(absent)?);
+        }
+        let free = (0..headers.len()).filter(|&column| !mapping.columns.contains(&Some(column)));
+        let named: Vec<_> =
+            free.filter_map(|column| Some((column, field_of(&headers[column], rules.debit)?))).collect();
+        for field in Field::all(rules.debit).filter(|field| !rules.mapped.contains_key(field)) {
+            let candidates = named.iter().filter(|(_, (named, _))| *named == field);
+            mapping.choose(
+                rules,
+                field,
+                headers,
+                candidates.map(|&(column, (_, likeness))| (column, likeness)),
+            )?;
+        }
+
+        let settings = &rules.settings;
+        let mut used: Vec<_> = mapping.columns.iter().flatten().copied().collect();
+        for name in settings.group_by.iter().chain(&settings.split_by).chain(&settings.keep_latest) {
+            used.extend(find_column(file, headers, name)?);
+        }
+        let is_unused = |column: &usize| !used.contains(column) && !is_own_column(&headers[*column]);
+        mapping.unused = (0..headers.len()).filter(is_unused).collect();
+
+        let sourced = Field::all(rules.debit).filter(|&field| mapping.has_source(rules, field));
+        let sourced = sourced.fold(Field::Currency.bit(), |all, field| all | field.bit());
+        let missing = required(rules.debit) & !with_accounts_as_ibans(sourced);
+        mapping.missing = Field::all(rules.debit).filter(|field| missing & field.bit() != 0).collect();
+        mapping.doubt_unused(rules, headers, sample);
+        Ok(mapping)
+    }
+
+    pub fn column(&self, field: Field) -> Option<usize> {
+        self.columns[field as usize]
+    }
+
+    fn has_source(&self, rules: &Rules, field: Field) -> bool {
+        let constant = &rules.constants[field as usize];
+        self.column(field).is_some() || constant.as_ref().is_some_and(|given| given.origin != Origin::BuiltIn)
+    }
+
+    /// Gives a field the column that names it most surely.
+    fn choose(
+        &mut self,
+        rules: &Rules,
+        field: Field,
+        headers: &[String],
+        candidates: impl Iterator<Item = (usize, Likeness)> + Clone,
+    ) -> Result<()> {
+        let Some(best) = candidates.clone().map(|(_, likeness)| likeness).max() else { return Ok(()) };
+        let best_columns: Vec<_> =
+            candidates.filter(|&(_, likeness)| likeness == best).map(|(column, _)| column).collect();
+        let (name, header) = (field.name(rules.debit), &headers[best_columns[0]]);
+        let is_set =
+            rules.constants[field as usize].as_ref().is_some_and(|given| given.origin == Origin::Set);
+        match best_columns[..] {
+            _ if is_set && best == Likeness::Vague => {}
+            _ if is_set => {
+                let problem = format!("{name} is given by --set and also by the column \"{header}\"");
+                let cure = format!("Use --default to fill only its empty cells, or add --map {name}= to ignore the column.");
+                return Err(Error::usage(problem).and(cure));
+            }
+            [column] => self.columns[field as usize] = Some(column),
+            [_, second, ..] => self.doubts.push(format!(
+                "the columns \"{header}\" and \"{}\" both stand for {name}: rename one, or choose with --map {name}=COLUMN",
+                headers[second]
+            )),
+            [] => {}
+        }
+        Ok(())
+    }
+
+    /// Finds unused columns that were likely meant for a field.
+    fn doubt_unused(&mut self, rules: &Rules, headers: &[String], sample: &[OwnedRow]) {
+        let open = Field::all(rules.debit).filter(|&field| !self.has_source(rules, field));
+        let open: Vec<_> = open.filter(|field| !rules.mapped.contains_key(field)).collect();
+        for &column in &self.unused {
+            let header = &headers[column];
+            let names_a_field =
+                field_of(header, rules.debit).is_some() || Field::named(header, !rules.debit).is_some();
+            let misspelt =
+                open.iter().find(|field| !names_a_field && nearly_spells(header, field.name(rules.debit)));
+            let is_code = |cell: &str| {
+                cell.to_ascii_uppercase().as_bytes().try_into().ok().and_then(currency_decimals).is_some()
+            };
+            let mut cells = written_cells(sample, column).peekable();
+            let (field, reason) = match misspelt {
+                Some(&field) => (field, "is not a field"),
+                None if open.contains(&Field::Currency) && cells.peek().is_some() && cells.all(is_code) => {
+                    (Field::Currency, "holds currency codes")
+                }
+                None => continue,
+            };
+            let name = field.name(rules.debit);
+            self.missing.retain(|&missing| missing != field);
+            self.doubts.push(format!(
+                "the column \"{header}\" {reason}; did you mean {name}? Use it with --map \"{name}={header}\", or ignore it with --map {name}="
+            ));
+        }
+    }
+
+    /// Fails unless every required field has a source and no column is in doubt.
+    pub fn demand_complete(&self, rules: &Rules, file: &str, headers: &[String]) -> Result<()> {
+        if rules.mode == Mode::Literal || (self.doubts.is_empty() && self.missing.is_empty()) {
+            return Ok(());
+        }
+        let unused = || self.unused.iter().map(|&column| headers[column].as_str());
+        let mut error = Error::data(format!("the columns of {file} do not make a payment:"));
+        for doubt in &self.doubts {
+            error = error.and(format_args!("  {doubt}"));
+        }
+        for name in self.missing.iter().map(|field| field.name(rules.debit)) {
+            error = error.and(format_args!("  no column for {name}{}", did_you_mean(name, unused())));
+        }
+        if self.missing.is_empty() {
+            return Err(error);
+        }
+        error = error.and(
+            "Name a column with --map FIELD=COLUMN, or give one value for all rows with --set FIELD=VALUE.",
+        );
+        if !rules.debit
+            && unused().any(|header| matches!(field_of(header, true), Some((Field::MandateId, _))))
+        {
+            error = error.and("The file has mandates: for direct debits add --format pain.008.001.08.");
+        }
+        Err(error.and(format_args!("Its columns are: {}", headers.join(", "))))
+    }
+}
