@@ -1,5 +1,6 @@
 //! A run of whole rows, and the buffers that one worker reuses to decode it.
 
+use std::io::Write;
 use std::ops::Range;
 
 use super::flaw::Flaw;
@@ -23,12 +24,15 @@ pub(crate) struct Chunk {
     pub(super) is_last: bool,
     /// The cells of a row that is borrowed from `buffer`.
     pub(super) spans: Vec<(u32, u32)>,
+    pub(super) kinds: Vec<CellKind>,
     pub(super) cells: Cells,
+    pub(super) texts: super::xlsx::TextCache,
 }
 
 impl Chunk {
+    /// Equal bytes mean equal rows: they cover the line numbers, the header and a workbook's texts too.
     pub fn bytes(&self) -> &[u8] {
-        &self.buffer[..self.length]
+        &self.buffer[..self.length + Row::PADDING]
     }
 
     /// Covers the lines of all its rows.
@@ -41,6 +45,13 @@ impl Chunk {
         self.length = length;
         self.reserve(length);
         self.buffer[length..length + Row::PADDING].fill(b' ');
+    }
+
+    /// Writes into the padding what else its rows depend on.
+    pub(super) fn seal(&mut self, context: u128) {
+        let mut padding = &mut self.buffer[self.length..][..Row::PADDING];
+        let written = write!(padding, "{context:032x} {} {}", self.lines.start, self.is_last);
+        written.expect("the padding has room for it");
     }
 
     /// Makes room for `length` bytes, a line end and the padding.
@@ -90,9 +101,24 @@ impl Cells {
         self.spans.push((start, self.text.len() as u32));
     }
 
+    /// Sets a cell of any column to the text that `write` appends, and to the kind that it gives.
+    pub fn set<E>(
+        &mut self,
+        column: usize,
+        write: impl FnOnce(&mut String) -> Result<CellKind, E>,
+    ) -> Result<(), E> {
+        let start = self.text.len();
+        let kind = write(&mut self.text)?;
+        if self.text.len() > start {
+            self.spans.resize(self.spans.len().max(column + 1), (0, 0));
+            self.kinds.resize(self.spans.len(), CellKind::Text);
+            (self.spans[column], self.kinds[column]) = ((start as u32, self.text.len() as u32), kind);
+        }
+        Ok(())
+    }
+
     pub fn cell(&self, column: usize) -> &str {
-        let (start, end) = self.spans[column];
-        &self.text[start as usize..end as usize]
+        self.spans.get(column).map_or("", |&(start, end)| &self.text[start as usize..end as usize])
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &str> {

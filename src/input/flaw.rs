@@ -23,6 +23,11 @@ impl Flaw {
         Self::new("row_length", problem, "export only the columns that are needed")
     }
 
+    pub fn damaged(detail: impl std::fmt::Display) -> Self {
+        let problem = format!("the file is damaged or cut short ({detail})");
+        Self::new("damaged_file", problem, "copy or export it again")
+    }
+
     pub fn no_header() -> Self {
         Self::new("no_header", "the file is empty", "give a table with a header and rows")
     }

@@ -1,7 +1,7 @@
 //! Finds the header among the first rows of a table, below any title.
 
 /// The header is among this many rows that are not empty.
-pub(super) const SEARCHED_ROWS: usize = 50;
+const SEARCHED_ROWS: usize = 50;
 
 /// How much a row looks like the header.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -13,28 +13,59 @@ pub(super) struct Likeness {
 }
 
 impl Likeness {
-    pub fn of<'c>(cells: impl Iterator<Item = &'c str>, is_known: &dyn Fn(&str) -> bool) -> Self {
+    /// Nothing below a row with so many known cells can be the header: the rows between might be payments.
+    pub const CERTAIN: usize = 3;
+
+    fn of<'c>(cells: impl Iterator<Item = &'c str>, is_known: &dyn Fn(&str) -> bool) -> Self {
         cells.map(str::trim).filter(|cell| !cell.is_empty()).fold(Self::default(), |sum, cell| Self {
             known: sum.known + usize::from(is_known(cell)),
             filled: sum.filled + 1,
         })
     }
 
-    /// Nothing below such a row can be the header: the rows between might be payments.
-    pub fn is_certain(self) -> bool {
-        self.known >= 3
-    }
-
     /// Whether this row is the header, and `above` a part of the title.
-    pub fn displaces(self, above: Self) -> bool {
-        if above.is_certain() {
-            false
-        } else if self.known > above.known {
+    fn displaces(self, above: Self) -> bool {
+        if self.known > above.known {
             // One known word in a row no wider than the header is just a value.
             self.filled > above.filled || (self.known >= 2 && above.known < 2)
         } else {
             self.known == above.known && self.filled >= 2 * above.filled.max(1)
         }
+    }
+}
+
+/// Is shown the rows that are not empty, from the top.
+pub(super) struct Search<'a> {
+    is_known: &'a dyn Fn(&str) -> bool,
+    offered: usize,
+    /// The best so far, counted among the rows offered.
+    pub header: usize,
+    pub likeness: Likeness,
+}
+
+impl<'a> Search<'a> {
+    pub fn new(is_known: &'a dyn Fn(&str) -> bool) -> Self {
+        Self { is_known, offered: 0, header: 0, likeness: Likeness::default() }
+    }
+
+    /// Goes on below the header, so that callers also see the shape of the first rows.
+    pub fn wants_more(&self) -> bool {
+        self.offered < self.header + SEARCHED_ROWS
+    }
+
+    /// Tells whether this row is the best so far.
+    pub fn offer<'c>(&mut self, cells: impl Iterator<Item = &'c str>) -> bool {
+        let index = self.offered;
+        self.offered += 1;
+        if index >= SEARCHED_ROWS || self.likeness.known >= Likeness::CERTAIN {
+            return false;
+        }
+        let likeness = Likeness::of(cells, self.is_known);
+        let is_best = index == 0 || likeness.displaces(self.likeness);
+        if is_best {
+            (self.header, self.likeness) = (index, likeness);
+        }
+        is_best
     }
 }
 

@@ -4,10 +4,16 @@ use std::io;
 
 use super::MAX_ROW_BYTES;
 use super::chunk::{CHUNK_ROWS, Chunk};
+use super::file::InputFile;
 use super::flaw::Flaw;
-use super::stream::{InputFile, Stream};
+use super::stream::Stream;
 use super::vector::{self, BLOCK, Kernel, Vector};
 use crate::error::Result;
+
+/// Twice the rows of a sheet. Without a limit, a small compressed file could keep a job busy for hours.
+const MAX_EMPTY_ROWS: usize = 1 << 21;
+/// A longer empty row counts as several.
+const EMPTY_ROW_COST: usize = 128;
 
 /// How a format's rows lie on its lines.
 pub(super) trait Grammar {
@@ -63,6 +69,12 @@ pub(super) fn after_break(text: &[u8], end: usize) -> usize {
 /// The number of line ends.
 pub(super) fn count(text: &[u8]) -> u64 {
     memchr::memchr2_iter(b'\n', b'\r', text).filter(|&end| after_break(text, end) == end + 1).count() as u64
+}
+
+/// Where each row of a chunk starts and ends, if no end is marked.
+pub(super) fn rows(text: &[u8], ends: &[u32]) -> impl Iterator<Item = (usize, usize)> {
+    ends.iter()
+        .scan(0, |next, &end| Some((std::mem::replace(next, after_break(text, end as usize)), end as usize)))
 }
 
 /// Where the last row of a chunk starts that is not empty.
@@ -202,7 +214,7 @@ impl<G: Grammar> Cutter<G> {
     }
 
     fn skip_empty_rows(&mut self) -> io::Result<bool> {
-        let mut wanted = 2;
+        let (mut wanted, mut skipped) = (2, 0);
         loop {
             let text = self.stream.peek(wanted)?;
             let Some(end) = self.grammar.empty_row(text) else { return Ok(true) };
@@ -219,6 +231,11 @@ impl<G: Grammar> Cutter<G> {
                 self.stream.skip(next as u64)?;
                 self.line += 1;
                 wanted = 2;
+                skipped += next.max(EMPTY_ROW_COST);
+                if skipped > MAX_EMPTY_ROWS * EMPTY_ROW_COST {
+                    let problem = "there are too many empty rows in a run";
+                    return Err(Flaw::new("row_length", problem, "delete the empty rows").into());
+                }
             }
         }
     }

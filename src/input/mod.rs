@@ -5,15 +5,21 @@
 
 mod chunk;
 mod csv;
+mod decimal;
+mod file;
 mod flaw;
+mod foreign;
 mod header;
+mod json;
 mod lines;
 mod row;
 mod source;
 mod stream;
 #[cfg(test)]
 mod tests;
+mod text;
 mod vector;
+mod xlsx;
 
 pub(crate) use chunk::{CHUNK_BYTES, Chunk};
 pub(crate) use row::{CellKind, Defect, OwnedRow, Row};

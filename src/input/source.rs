@@ -3,19 +3,21 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use encoding_rs::{Encoding, UTF_8};
+use xxhash_rust::xxh3::xxh3_128;
 
 use super::csv::{Csv, Layout};
-use super::flaw::Flaw;
-use super::lines::{self, Cutter};
-use super::stream::{InputFile, Stream};
-use super::{CHUNK_BYTES, Chunk, OwnedRow, Row};
-use crate::error::{Error, Result};
+use super::file::InputFile;
+use super::json::{self, Keys, Lines};
+use super::lines::Cutter;
+use super::text::Text;
+use super::xlsx::{self, Sheet, SheetCutter, Table};
+use super::{CHUNK_BYTES, Chunk, OwnedRow, Row, foreign};
+use crate::error::Result;
 use crate::settings::Settings;
 
-/// The header of a text file ends within this many bytes.
-const HEAD_BYTES: usize = 256 << 10;
 const SAMPLE_ROWS: usize = 1000;
+/// The same rows take more bytes as JSON or as a sheet's XML than as CSV, and should give the same sample.
+const SAMPLE_CHUNKS: usize = 8;
 /// Counts what the sample's rows take in memory.
 const SAMPLE_BYTES: usize = 384 << 10;
 
@@ -68,16 +70,22 @@ pub(crate) struct Source {
     dialect: Dialect,
     decoder: Decoder,
     chunks: Chunks,
+    /// A hash of all that gives the bytes of a chunk their meaning.
+    context: u128,
 }
 
 enum Chunks {
     Csv(Cutter<Csv>),
+    Json(Cutter<Lines>),
+    Sheet(Box<SheetCutter>),
 }
 
 impl Chunks {
     fn next(&mut self, chunk: &mut Chunk) -> Result<bool> {
         match self {
             Self::Csv(cutter) => cutter.next_chunk(chunk),
+            Self::Json(cutter) => cutter.next_chunk(chunk),
+            Self::Sheet(cutter) => cutter.next_chunk(chunk),
         }
     }
 }
@@ -92,6 +100,8 @@ pub(crate) struct Decoder {
 #[derive(Clone)]
 enum Format {
     Csv(Csv),
+    Json(Arc<Keys>),
+    Sheet(Sheet),
 }
 
 impl Decoder {
@@ -99,19 +109,40 @@ impl Decoder {
     pub fn decode(&self, chunk: &mut Chunk, each: impl FnMut(&Row<'_>) -> Result<()>) -> Result<()> {
         match &self.format {
             Format::Csv(csv) => csv.decode(&self.file, chunk, each),
+            Format::Json(keys) => keys.decode(&self.file, chunk, each),
+            Format::Sheet(sheet) => sheet.decode(chunk, each),
         }
     }
 }
 
 impl Source {
     /// Opens a regular file, which messages call `name`.
+    ///
+    /// JSON Lines are read once here, for their keys: in parallel, if this is called in a rayon pool.
     pub fn open(path: &Path, name: &str, opening: &Opening<'_>) -> Result<Self> {
         let file = InputFile::open(path, name)?;
-        let text = Text { file: &file, encoding: named_encoding(opening.settings)?, memory: opening.memory };
-        let (head, encoding) = text.head()?;
-        let dialect =
-            Dialect { encoding: (encoding != UTF_8).then(|| encoding.name()), ..Dialect::default() };
-        let Layout { csv, columns, header_line, title_rows, body } = Layout::find(&head, name, opening)?;
+        if xlsx::is_zip(&file)? {
+            let Table { sheet, columns, dialect } = Table::find(&file, opening)?;
+            return Self::start(
+                &file,
+                columns,
+                dialect,
+                Format::Sheet(sheet.clone()),
+                opening,
+                |chunk_bytes| Ok(Chunks::Sheet(Box::new(SheetCutter::new(&sheet, chunk_bytes)?))),
+            );
+        }
+        let text = Text::open(&file, opening)?;
+        foreign::refuse(&text.head).map_err(|flaw| flaw.at(name, 1))?;
+        let dialect = Dialect { encoding: text.encoding(), ..Dialect::default() };
+        if json::starts_with_object(&text.head) {
+            let cutter = |chunk_bytes| Ok(Cutter::new(&file, text.from(0)?, Lines, 1, chunk_bytes));
+            let keys = Keys::gather(cutter(CHUNK_BYTES)?, name)?;
+            let (columns, dialect) = (keys.names().to_vec(), Dialect { kind: Kind::JsonLines, ..dialect });
+            let chunks = |chunk_bytes| cutter(chunk_bytes).map(Chunks::Json);
+            return Self::start(&file, columns, dialect, Format::Json(Arc::new(keys)), opening, chunks);
+        }
+        let Layout { csv, columns, header_line, title_rows, body } = Layout::find(&text.head, name, opening)?;
         let dialect = Dialect { delimiter: Some(csv.delimiter.into()), header_line, title_rows, ..dialect };
         Self::start(&file, columns, dialect, Format::Csv(csv), opening, |chunk_bytes| {
             Ok(Chunks::Csv(Cutter::new(&file, text.from(body.0)?, csv, body.1, chunk_bytes)))
@@ -127,16 +158,18 @@ impl Source {
         opening: &Opening<'_>,
         chunks: impl Fn(usize) -> Result<Chunks>,
     ) -> Result<Self> {
+        let of_format = match &format {
+            Format::Csv(csv) => u128::from(csv.delimiter) | (csv.width as u128) << 8,
+            Format::Json(_) => 0,
+            Format::Sheet(sheet) => sheet.fingerprint(),
+        };
+        let context = columns
+            .iter()
+            .fold(of_format, |hash, name| xxh3_128(&[&hash.to_le_bytes(), name.as_bytes()].concat()));
         let decoder = Decoder { file: file.name().into(), format };
         let sample = sample(chunks(CHUNK_BYTES)?, &decoder)?;
-        Ok(Self {
-            file: file.clone(),
-            columns,
-            sample,
-            dialect,
-            decoder,
-            chunks: chunks(opening.chunk_bytes)?,
-        })
+        let chunks = chunks(opening.chunk_bytes)?;
+        Ok(Self { file: file.clone(), columns, sample, dialect, decoder, chunks, context })
     }
 
     /// The headers; for JSON Lines, the keys of the whole file in the order in which they first appear.
@@ -160,7 +193,11 @@ impl Source {
     /// Fills `chunk` with the next rows, or gives `false` at the end. Where chunks end depends only on
     /// the content and on [`Opening::chunk_bytes`].
     pub fn next_chunk(&mut self, chunk: &mut Chunk) -> Result<bool> {
-        self.chunks.next(chunk)
+        let is_filled = self.chunks.next(chunk)?;
+        if is_filled {
+            chunk.seal(self.context);
+        }
+        Ok(is_filled)
     }
 
     /// How far the file on disk has been read.
@@ -171,9 +208,13 @@ impl Source {
 
 fn sample(mut chunks: Chunks, decoder: &Decoder) -> Result<Vec<OwnedRow>> {
     let (mut chunk, mut rows, mut bytes) = (Chunk::default(), Vec::new(), 0);
-    if chunks.next(&mut chunk)? {
+    let has_room = |rows: &Vec<_>, bytes| rows.len() < SAMPLE_ROWS && bytes < SAMPLE_BYTES;
+    for _ in 0..SAMPLE_CHUNKS {
+        if !has_room(&rows, bytes) || !chunks.next(&mut chunk)? {
+            break;
+        }
         decoder.decode(&mut chunk, |row| {
-            if row.defect.is_none() && rows.len() < SAMPLE_ROWS && bytes < SAMPLE_BYTES {
+            if row.defect.is_none() && has_room(&rows, bytes) {
                 bytes += row.cells().map(str::len).sum::<usize>() + size_of_val(row.spans);
                 rows.push(OwnedRow::from(row));
             }
@@ -181,48 +222,4 @@ fn sample(mut chunks: Chunks, decoder: &Decoder) -> Result<Vec<OwnedRow>> {
         })?;
     }
     Ok(rows)
-}
-
-fn named_encoding(settings: &Settings) -> Result<&'static Encoding> {
-    let Some(label) = &settings.encoding else { return Ok(UTF_8) };
-    Encoding::for_label_no_replacement(label.as_bytes()).ok_or_else(|| {
-        let known = "utf-8, utf-16le, windows-1252, windows-1250, iso-8859-15 or macintosh";
-        Error::usage(format!("--encoding {label} is not known; use a name such as {known}"))
-    })
-}
-
-/// A text file, which can be read more than once.
-struct Text<'a> {
-    file: &'a InputFile,
-    encoding: &'static Encoding,
-    memory: usize,
-}
-
-impl Text<'_> {
-    /// Its UTF-8 from `offset` on.
-    fn from(&self, offset: u64) -> Result<Stream> {
-        let opened = Stream::text(self.file, self.encoding, self.memory);
-        let skipped = opened.and_then(|(mut stream, _)| stream.skip(offset).map(|()| stream));
-        skipped.map_err(|error| self.file.error(error, 1))
-    }
-
-    /// Its first whole lines, and the encoding that they were in.
-    fn head(&self) -> Result<(Vec<u8>, &'static Encoding)> {
-        let opened = Stream::text(self.file, self.encoding, self.memory);
-        let (mut stream, encoding) = opened.map_err(|error| self.file.error(error, 1))?;
-        let mut head = match stream.peek(HEAD_BYTES) {
-            Ok(head) => head.to_vec(),
-            Err(error) => return Err(self.file.error(error, 1 + lines::count(stream.ahead()))),
-        };
-        if head.len() < HEAD_BYTES {
-            if !head.ends_with(b"\n") {
-                head.push(b'\n');
-            }
-        } else {
-            let end = memchr::memrchr2(b'\n', b'\r', &head[..head.len() - 1]);
-            let end = end.ok_or_else(|| Flaw::long_row().showing(&head).at(self.file.name(), 1))?;
-            head.truncate(lines::after_break(&head, end));
-        }
-        Ok((head, encoding))
-    }
 }

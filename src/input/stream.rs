@@ -1,92 +1,13 @@
 //! The bytes of a file, decompressed and converted to UTF-8, with room to look ahead.
 
-use std::fs::File;
-use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom};
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::io::{self, BufRead, BufReader, Read};
 
 use encoding_rs::{DecoderResult, Encoding, UTF_8};
 
+use super::file::InputFile;
 use super::flaw::Flaw;
-use crate::error::{Error, Result};
 
-const BUFFER_BYTES: usize = 64 << 10;
-
-/// An open file. Each clone reads at a position of its own.
-#[derive(Clone)]
-pub(super) struct InputFile {
-    shared: Arc<Shared>,
-    position: u64,
-}
-
-struct Shared {
-    file: File,
-    path: PathBuf,
-    name: String,
-    length: u64,
-    /// Where the latest read ended.
-    reached: AtomicU64,
-}
-
-impl InputFile {
-    pub fn open(path: &Path, name: &str) -> Result<Self> {
-        let unusable = |error| Error::usage(format!("cannot open {name}: {error}"));
-        let file = File::open(path).map_err(unusable)?;
-        let metadata = file.metadata().map_err(unusable)?;
-        if metadata.is_dir() {
-            return Err(Error::usage(format!("{name} is a folder; name the files in it")));
-        }
-        let (path, name, length) = (path.into(), name.into(), metadata.len());
-        let shared = Arc::new(Shared { file, path, name, length, reached: AtomicU64::new(0) });
-        Ok(Self { shared, position: 0 })
-    }
-
-    pub fn name(&self) -> &str {
-        &self.shared.name
-    }
-
-    pub fn reached(&self) -> u64 {
-        self.shared.reached.load(Ordering::Relaxed)
-    }
-
-    /// Tells a failure of the machine from bytes that cannot be decoded.
-    pub fn error(&self, error: io::Error, line: u64) -> Error {
-        if error.raw_os_error().is_some() {
-            return Error::io("read", &self.shared.path, &error);
-        }
-        let flaw = match error.downcast::<Flaw>() {
-            Ok(flaw) => flaw,
-            Err(error) => {
-                let problem = format!("the file is damaged or cut short ({error})");
-                Flaw::new("damaged_file", problem, "copy or export it again")
-            }
-        };
-        flaw.at(self.name(), line)
-    }
-}
-
-impl Read for InputFile {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = std::os::unix::fs::FileExt::read_at(&self.shared.file, buffer, self.position)?;
-        self.position += count as u64;
-        self.shared.reached.store(self.position, Ordering::Relaxed);
-        Ok(count)
-    }
-}
-
-impl Seek for InputFile {
-    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
-        let position = match to {
-            SeekFrom::Start(position) => Some(position),
-            SeekFrom::End(offset) => self.shared.length.checked_add_signed(offset),
-            SeekFrom::Current(offset) => self.position.checked_add_signed(offset),
-        };
-        let position = position.filter(|&position| i64::try_from(position).is_ok());
-        self.position = position.ok_or(io::ErrorKind::InvalidInput)?;
-        Ok(self.position)
-    }
-}
+pub(super) const BUFFER_BYTES: usize = 64 << 10;
 
 /// A reader that can look ahead and take bytes back.
 pub(super) struct Stream {
@@ -107,7 +28,7 @@ impl Stream {
         named: &'static Encoding,
         memory: usize,
     ) -> io::Result<(Self, &'static Encoding)> {
-        let mut stream = Self::new(file.clone()).decompressed(memory)?;
+        let mut stream = Self::new(file.range(0..u64::MAX)).decompressed(memory)?;
         let (encoding, mark) = Encoding::for_bom(stream.peek(3)?).unwrap_or((named, 0));
         stream.skip(mark as u64)?;
         if encoding != UTF_8 {
@@ -194,6 +115,16 @@ impl Read for Stream {
         let count = self.ahead().read(buffer)?;
         self.taken += count;
         Ok(count)
+    }
+}
+
+impl BufRead for Stream {
+    fn fill_buf(&mut self) -> io::Result<&[u8]> {
+        self.peek(1)
+    }
+
+    fn consume(&mut self, bytes: usize) {
+        self.taken += bytes;
     }
 }
 

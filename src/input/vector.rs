@@ -4,7 +4,23 @@ pub(super) const BLOCK: usize = 64;
 
 /// Turns a block into a mask with one bit for each byte; the first byte is the lowest bit.
 pub(super) trait Vector: Copy {
-    fn equal(self, block: &[u8; BLOCK], byte: u8) -> u64;
+    /// Where two blocks have the same byte.
+    fn same(self, one: &[u8; BLOCK], other: &[u8; BLOCK]) -> u64;
+
+    #[inline(always)]
+    fn equal(self, block: &[u8; BLOCK], byte: u8) -> u64 {
+        self.same(block, &[byte; BLOCK])
+    }
+
+    /// The bytes below 0x20.
+    #[inline(always)]
+    fn controls(self, block: &[u8; BLOCK]) -> u64 {
+        let mut high_bits = *block;
+        for byte in &mut high_bits {
+            *byte &= !0x1F;
+        }
+        self.equal(&high_bits, 0)
+    }
 }
 
 /// A loop that is compiled once for each [`Vector`]. Its `run` must be `#[inline(always)]`, so that it
@@ -81,12 +97,13 @@ impl Portable {
 
 impl Vector for Portable {
     #[inline(always)]
-    fn equal(self, block: &[u8; BLOCK], byte: u8) -> u64 {
+    fn same(self, one: &[u8; BLOCK], other: &[u8; BLOCK]) -> u64 {
         const LOW_BITS: u64 = u64::from_ne_bytes([0x7F; 8]);
         /// Multiplying by this moves the lowest bit of each byte into the top byte.
         const GATHER: u64 = 0x0102_0408_1020_4080;
-        block.as_chunks().0.iter().enumerate().fold(0, |mask, (index, word)| {
-            let difference = u64::from_le_bytes(*word) ^ u64::from_ne_bytes([byte; 8]);
+        let words = one.as_chunks().0.iter().zip(other.as_chunks().0);
+        words.enumerate().fold(0, |mask, (index, (one, other))| {
+            let difference = u64::from_le_bytes(*one) ^ u64::from_le_bytes(*other);
             let zeros = !(((difference & LOW_BITS) + LOW_BITS) | difference | LOW_BITS);
             mask | ((zeros >> 7).wrapping_mul(GATHER) >> 56) << (8 * index)
         })
@@ -95,7 +112,7 @@ impl Vector for Portable {
 
 #[cfg(target_arch = "x86_64")]
 mod avx2 {
-    use std::arch::x86_64::{__m256i, _mm256_cmpeq_epi8, _mm256_movemask_epi8, _mm256_set1_epi8};
+    use std::arch::x86_64::{__m256i, _mm256_cmpeq_epi8, _mm256_movemask_epi8};
 
     use super::{BLOCK, Kernel, Vector};
 
@@ -125,14 +142,13 @@ mod avx2 {
 
     impl Vector for Avx2 {
         #[inline(always)]
-        fn equal(self, block: &[u8; BLOCK], byte: u8) -> u64 {
-            let [low, high]: [__m256i; 2] = bytemuck::cast(*block);
+        fn same(self, one: &[u8; BLOCK], other: &[u8; BLOCK]) -> u64 {
+            let [one, other]: [[__m256i; 2]; 2] = [bytemuck::cast(*one), bytemuck::cast(*other)];
             // SAFETY: `self` proves that the processor has AVX2, and no memory is touched.
             let (low, high) = unsafe {
-                let wanted = _mm256_set1_epi8(byte.cast_signed());
                 (
-                    _mm256_movemask_epi8(_mm256_cmpeq_epi8(low, wanted)),
-                    _mm256_movemask_epi8(_mm256_cmpeq_epi8(high, wanted)),
+                    _mm256_movemask_epi8(_mm256_cmpeq_epi8(one[0], other[0])),
+                    _mm256_movemask_epi8(_mm256_cmpeq_epi8(one[1], other[1])),
                 )
             };
             u64::from(low.cast_unsigned()) | u64::from(high.cast_unsigned()) << 32

@@ -4,7 +4,7 @@ use super::{Csv, plain};
 use crate::error::{Error, Result};
 use crate::input::chunk::{self, Cells};
 use crate::input::flaw::Flaw;
-use crate::input::header::{self, Likeness, SEARCHED_ROWS};
+use crate::input::header::{self, Search};
 use crate::input::vector::Processor;
 use crate::input::{MAX_COLUMNS, Opening, lines};
 use crate::settings::Format;
@@ -24,8 +24,16 @@ pub(in crate::input) struct Layout {
 }
 
 impl Layout {
-    /// `head` is the start of the text, in whole lines, and holds something.
+    /// `head` is the start of the text.
     pub fn find(head: &[u8], file: &str, opening: &Opening<'_>) -> Result<Self> {
+        if !matches!(head.last(), Some(b'\n' | b'\r')) {
+            let flaw = Flaw::new(
+                "row_length",
+                "the first line is too long for a header",
+                "check that the file is a table",
+            );
+            return Err(flaw.showing(head).at(file, 1));
+        }
         // The bytes are checked below as far as the header, and later with their rows. Until then a
         // stand-in of the same length keeps the offsets.
         let mut text = String::with_capacity(head.len());
@@ -65,7 +73,6 @@ struct Candidate {
     next: usize,
     cells: usize,
     used_width: usize,
-    likeness: Likeness,
     is_misquoted: bool,
 }
 
@@ -74,39 +81,26 @@ struct Reading {
     delimiter: u8,
     rows: Vec<Candidate>,
     header: usize,
+    known_names: usize,
 }
 
 impl Reading {
     fn new(text: &str, mut start: usize, delimiter: u8, opening: &Opening<'_>) -> Self {
-        let mut reading = Self { delimiter, rows: Vec::new(), header: 0 };
+        let (mut rows, mut search) = (Vec::new(), Search::new(opening.is_known_header));
         let mut cells = Cells::default();
-        while start < text.len() && reading.rows.len() < reading.header + SEARCHED_ROWS {
+        while start < text.len() && search.wants_more() {
             if let Some(end) = plain::empty_row(&text.as_bytes()[start..], delimiter) {
                 start = lines::after_break(text.as_bytes(), start + end);
                 continue;
             }
             let (end, is_misquoted) = split(&text[start..], delimiter, &mut cells);
             let next = lines::after_break(text.as_bytes(), start + end);
-            let best = reading.rows.get(reading.header).map(|header| header.likeness);
-            let mut likeness = Likeness::default();
-            if reading.rows.len() < SEARCHED_ROWS && !best.is_some_and(Likeness::is_certain) {
-                likeness = Likeness::of(cells.iter(), opening.is_known_header);
-                if best.is_some_and(|best| likeness.displaces(best)) {
-                    reading.header = reading.rows.len();
-                }
-            }
+            search.offer(cells.iter());
             let used_width = header::used_width(cells.iter());
-            reading.rows.push(Candidate {
-                start,
-                next,
-                cells: cells.spans.len(),
-                used_width,
-                likeness,
-                is_misquoted,
-            });
+            rows.push(Candidate { start, next, cells: cells.spans.len(), used_width, is_misquoted });
             start = next;
         }
-        reading
+        Self { delimiter, rows, header: search.header, known_names: search.likeness.known }
     }
 
     /// The right separator finds known names, or else gives the rows as many cells as the header.
@@ -116,7 +110,7 @@ impl Reading {
             return (usize::MAX, true, true, 0);
         };
         let fitting = body.iter().filter(|row| row.cells == header.cells).count();
-        (header.likeness.known, header.cells > 1, 2 * fitting >= body.len(), header.cells)
+        (self.known_names, header.cells > 1, 2 * fitting >= body.len(), header.cells)
     }
 
     fn layout(&self, head: &[u8], text: &str, opening: &Opening<'_>) -> Result<Layout, (u64, Flaw)> {

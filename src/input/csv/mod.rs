@@ -17,7 +17,7 @@ use super::vector::Processor;
 pub(super) struct Csv {
     pub delimiter: u8,
     /// The cells that each row has.
-    width: usize,
+    pub width: usize,
     /// Fewer than `width` where every line ends in separators with nothing between them.
     columns: usize,
     /// Whether a quoted cell may hold lines that look like rows. In payments, that is two stray quotes.

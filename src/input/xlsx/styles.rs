@@ -1,0 +1,125 @@
+//! Number formats. They alone tell a date from a number.
+
+use std::collections::HashMap;
+use std::io;
+
+use super::xml;
+use crate::input::stream::Stream;
+
+/// Excel allows about 65,000.
+const MAX_STYLES: usize = 1 << 18;
+/// Excel allows about 250.
+const MAX_FORMATS: usize = 1 << 16;
+
+/// What a format makes of a number.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(super) enum Style {
+    #[default]
+    Number,
+    /// With zeros in front up to this many digits, as for postcodes.
+    Padded(u8),
+    Date,
+    Time,
+}
+
+/// The styles that cells refer to by their index.
+pub(super) fn read(mut part: Stream) -> io::Result<Vec<Style>> {
+    let (mut formats, mut styles, mut list) = (HashMap::new(), Vec::new(), String::new());
+    xml::walk(&mut part, |tag, _| {
+        let id = || xml::number::<u32>(tag, "numFmtId").map(Option::unwrap_or_default);
+        match (tag.local_name().as_ref(), list.as_str()) {
+            (name @ ("numFmts" | "cellStyleXfs" | "cellXfs" | "dxfs" | "extLst"), _) => {
+                name.clone_into(&mut list)
+            }
+            ("numFmt", "numFmts") => {
+                formats
+                    .insert(id()?, Style::of_code(&xml::attribute(tag, "formatCode")?.unwrap_or_default()));
+            }
+            ("xf", "cellXfs") => {
+                let id = id()?;
+                styles.push(formats.get(&id).copied().unwrap_or_else(|| Style::built_in(id)));
+            }
+            _ => {}
+        }
+        if styles.len() > MAX_STYLES || formats.len() > MAX_FORMATS {
+            return Err(xml::damaged("it has more styles than a spreadsheet allows"));
+        }
+        Ok(true)
+    })?;
+    Ok(styles)
+}
+
+impl Style {
+    fn built_in(id: u32) -> Self {
+        match id {
+            // Those from 27 on are East Asian.
+            14..=17 | 22 | 27..=31 | 36 | 50..=58 => Self::Date,
+            18..=21 | 32..=35 | 45 | 47 => Self::Time,
+            _ => Self::Number,
+        }
+    }
+
+    fn of_code(code: &str) -> Self {
+        let symbols = symbols(code);
+        let has = |letters: &str| symbols.contains(|symbol| letters.contains(symbol));
+        if (2..=35).contains(&code.len()) && code.bytes().all(|byte| byte == b'0') {
+            Self::Padded(code.len() as u8)
+        } else if symbols.contains("general") || has("#?") || has("0") && !symbols.contains("s.0") {
+            Self::Number
+        } else if has("dy") || symbols.contains("mmm") {
+            Self::Date
+        } else if has("hs") {
+            Self::Time
+        } else {
+            Self::Number
+        }
+    }
+}
+
+/// The first section of a format in lower case, without literal text, colours and locales.
+fn symbols(code: &str) -> String {
+    let (mut symbols, mut characters) = (String::new(), code.chars());
+    while let Some(character) = characters.next() {
+        match character {
+            ';' => break,
+            '"' => drop(characters.find(|&next| next == '"')),
+            '[' => drop(characters.find(|&next| next == ']')),
+            '\\' | '_' | '*' => drop(characters.next()),
+            _ => symbols.push(character.to_ascii_lowercase()),
+        }
+    }
+    symbols
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Style;
+
+    #[test]
+    fn formats_are_told_apart() {
+        let numbers = [
+            "General",
+            "0",
+            "@",
+            "0.00 USD",
+            "#,##0.00\\ \"days\"",
+            "[Red]0.0;[Blue]-0.0",
+            "_-* #,##0.00\\ [$€-407]_-",
+        ];
+        let dates = [
+            "dd\\.mm\\.yyyy;@",
+            "[$-F800]dddd\\,\\ mmmm\\ dd",
+            "YYYY-MM-DD",
+            "yyyy-mm-dd hh:mm:ss.000",
+            "mmm",
+        ];
+        let others = [("h:mm", Style::Time), ("00000", Style::Padded(5))];
+        let cases = numbers
+            .map(|code| (code, Style::Number))
+            .into_iter()
+            .chain(dates.map(|code| (code, Style::Date)));
+        for (code, style) in cases.chain(others) {
+            assert_eq!(Style::of_code(code), style, "{code}");
+        }
+    }
+}
