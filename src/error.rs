@@ -157,7 +157,7 @@ pub struct Fault {
     pub file: String,
     /// The line on which the row starts, or the row of a sheet; the first is 1.
     pub line: u64,
-    /// The column's header, or empty if the whole row is meant.
+    /// The column's header, or empty if the whole row is meant. In a document, the element's XPath.
     pub column: String,
     /// What the cell holds.
     pub value: String,
@@ -173,11 +173,22 @@ impl Fault {
     /// A longer value is shown by its start.
     const SHOWN_CHARS: usize = 160;
 
+    /// A hundred cells of a megabyte each would break the memory budget.
+    pub(crate) fn shorten(&mut self) {
+        self.value.truncate(self.value.floor_char_boundary(1024));
+        self.value.shrink_to_fit();
+    }
+
     /// The fault without its file and line.
     pub(crate) fn reason(&self) -> String {
         let mut text = String::new();
         if !self.column.is_empty() {
-            let _ = write!(text, "column {}: ", self.column);
+            let _ = write!(
+                text,
+                "{} {}: ",
+                if self.column.starts_with("//") { "element" } else { "column" },
+                self.column
+            );
         }
         if !self.value.is_empty() {
             let shown: String = self.value.chars().take(Self::SHOWN_CHARS).collect();
@@ -216,9 +227,7 @@ impl Faults {
             None => drop(self.by_kind.insert(fault.kind.clone(), 1)),
         }
         if self.first.len() < Self::KEPT {
-            // A hundred cells of a megabyte each would break the memory budget.
-            fault.value.truncate(fault.value.floor_char_boundary(1024));
-            fault.value.shrink_to_fit();
+            fault.shorten();
             self.first.push(fault);
         }
     }

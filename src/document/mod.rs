@@ -2,6 +2,7 @@
 
 mod markup;
 mod pain;
+pub(crate) mod read;
 mod renderer;
 mod table;
 #[cfg(test)]

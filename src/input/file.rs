@@ -14,7 +14,7 @@ use super::flaw::Flaw;
 use crate::error::{Error, Result};
 
 #[derive(Clone)]
-pub(super) struct InputFile(Arc<Shared>);
+pub(crate) struct InputFile(Arc<Shared>);
 
 struct Shared {
     file: File,

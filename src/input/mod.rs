@@ -22,8 +22,10 @@ mod vector;
 mod xlsx;
 
 pub(crate) use chunk::{CHUNK_BYTES, Chunk};
+pub(crate) use file::InputFile;
 pub(crate) use row::{CellKind, Defect, OwnedRow, Row};
 pub(crate) use source::{Decoder, Dialect, Kind, Opening, Source};
+pub(crate) use stream::Stream;
 
 /// The longest row, as UTF-8 text.
 const MAX_ROW_BYTES: usize = 1 << 20;

@@ -10,7 +10,7 @@ use super::flaw::Flaw;
 pub(super) const BUFFER_BYTES: usize = 64 << 10;
 
 /// A reader that can look ahead and take bytes back.
-pub(super) struct Stream {
+pub(crate) struct Stream {
     reader: Box<dyn Read + Send>,
     /// `ahead[taken..]` comes before what `reader` has left.
     ahead: Vec<u8>,

@@ -1,0 +1,23 @@
+//! Documents in: any tool's pain.001 or pain.008, and the bank's pain.002.
+//!
+//! `window` and `walker` turn a file into the elements of well-formed XML. `pain` follows them through
+//! the standard's `layout`, and gathers the values that `paths` names. `status` reads a bank's report.
+
+mod content;
+mod layout;
+mod names;
+mod pain;
+mod paths;
+mod status;
+mod values;
+mod walker;
+mod window;
+
+#[cfg(test)]
+mod tests;
+
+pub(crate) use content::{count, decimal};
+pub(crate) use pain::{EMPTY_ELEMENT, PainEvent, PainReader};
+pub(crate) use paths::Note;
+pub(crate) use status::{Reason, Report, Status, StatusCount, StatusEvent, read_status_report};
+pub(crate) use values::{Locator, Part, Place};
