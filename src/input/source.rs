@@ -135,7 +135,7 @@ impl Source {
         let text = Text::open(&file, opening)?;
         foreign::refuse(&text.head).map_err(|flaw| flaw.at(name, 1))?;
         let dialect = Dialect { encoding: text.encoding(), ..Dialect::default() };
-        if json::starts_with_object(&text.head) {
+        if json::is_json_lines(&text.head) {
             let cutter = |chunk_bytes| Ok(Cutter::new(&file, text.from(0)?, Lines, 1, chunk_bytes));
             let keys = Keys::gather(cutter(CHUNK_BYTES)?, name)?;
             let (columns, dialect) = (keys.names().to_vec(), Dialect { kind: Kind::JsonLines, ..dialect });

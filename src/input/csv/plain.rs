@@ -46,21 +46,32 @@ pub(super) enum Unfinished {
 /// Parses the row that `text` starts with. A quote means something only at the start of a cell.
 pub(super) fn parse(text: &[u8], delimiter: u8, mut each: impl FnMut(Cell)) -> Result<Parsed, Unfinished> {
     let mut row = Parsed::default();
+    let after_spaces =
+        |at: usize| at + text[at..].iter().take_while(|&&byte| byte == b' ' && byte != delimiter).count();
+    let ends_cell = |at: usize| text.get(at).is_some_and(|byte| [delimiter, b'\n', b'\r'].contains(byte));
     let mut start = 0;
     loop {
-        let is_quoted = text.get(start) == Some(&b'"');
-        let mut after_quotes = start;
-        if is_quoted {
-            after_quotes = closing_quote(text, start).ok_or(Unfinished::InQuotes(start))? + 1;
-            row.breaks += lines::count(&text[start..after_quotes]);
-        }
-        let rest = memchr3(delimiter, b'\n', b'\r', &text[after_quotes..]).ok_or(Unfinished::NoLineEnd)?;
-        let end = after_quotes + rest;
-        if is_quoted && rest == 0 {
-            each(Cell { range: start + 1..end - 1, is_quoted });
-        } else {
-            row.misquoted = row.misquoted.or(is_quoted.then_some(row.cells));
-            each(Cell { range: start..end, is_quoted: false });
+        let opening = after_spaces(start);
+        let closing = match text.get(opening) {
+            Some(b'"') if opening == start => {
+                Some(closing_quote(text, start, false).ok_or(Unfinished::InQuotes(start))?)
+            }
+            // People type `a, "b, c"`. Where such a quote does not enclose the cell, it is plain text.
+            Some(b'"') => {
+                closing_quote(text, opening, true).filter(|quote| ends_cell(after_spaces(quote + 1)))
+            }
+            _ => None,
+        };
+        let after_quotes = closing.map_or(start, |quote| after_spaces(quote + 1));
+        let end = after_quotes
+            + memchr3(delimiter, b'\n', b'\r', &text[after_quotes..]).ok_or(Unfinished::NoLineEnd)?;
+        row.breaks += closing.map_or(0, |quote| lines::count(&text[opening..quote]));
+        match closing {
+            Some(quote) if end == after_quotes => each(Cell { range: opening + 1..quote, is_quoted: true }),
+            _ => {
+                row.misquoted = row.misquoted.or(closing.and(Some(row.cells)));
+                each(Cell { range: start..end, is_quoted: false });
+            }
         }
         row.cells += 1;
         if text[end] != delimiter {
@@ -70,10 +81,15 @@ pub(super) fn parse(text: &[u8], delimiter: u8, mut each: impl FnMut(Cell)) -> R
     }
 }
 
-fn closing_quote(text: &[u8], opening: usize) -> Option<usize> {
+fn closing_quote(text: &[u8], opening: usize, on_same_line: bool) -> Option<usize> {
     let mut from = opening + 1;
     loop {
-        let quote = from + memchr(b'"', &text[from..])?;
+        let found = if on_same_line {
+            memchr3(b'"', b'\n', b'\r', &text[from..])
+        } else {
+            memchr(b'"', &text[from..])
+        };
+        let quote = found.map(|offset| from + offset).filter(|&at| text[at] == b'"')?;
         if text.get(quote + 1) != Some(&b'"') {
             return Some(quote);
         }
@@ -84,6 +100,10 @@ fn closing_quote(text: &[u8], opening: usize) -> Option<usize> {
 /// See [`lines::Grammar::empty_row`]. The cells of an empty row hold blanks at most, quoted or not.
 #[inline]
 pub(super) fn empty_row(text: &[u8], delimiter: u8) -> Option<usize> {
+    // Nearly every row is told by its first byte.
+    if text.first().is_some_and(|&first| first > b'"' && first != delimiter) {
+        return None;
+    }
     let (mut at_cell_start, mut in_quotes) = (true, false);
     for (at, &byte) in text.iter().enumerate() {
         match byte {
@@ -93,7 +113,7 @@ pub(super) fn empty_row(text: &[u8], delimiter: u8) -> Option<usize> {
             _ if byte == delimiter && !in_quotes => {}
             _ => return None,
         }
-        at_cell_start = byte == delimiter && !in_quotes;
+        at_cell_start = !in_quotes && (byte == delimiter || (at_cell_start && byte == b' '));
     }
     Some(text.len())
 }

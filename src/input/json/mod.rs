@@ -14,6 +14,15 @@ use super::flaw::Flaw;
 use super::lines::{FindLines, Found, Grammar, Watch, Window};
 use super::vector::{BLOCK, Processor, Vector};
 
+/// Comment lines on top do not hide the kind of file, so that they are reported as the bad JSON they are.
+pub(super) fn is_json_lines(head: &[u8]) -> bool {
+    let mut text = head.trim_ascii_start();
+    while let ([b'#' | b'/' | b'`', ..], Some(end)) = (text, memchr::memchr(b'\n', text)) {
+        text = text[end..].trim_ascii_start();
+    }
+    starts_with_object(text)
+}
+
 pub(super) fn starts_with_object(text: &[u8]) -> bool {
     let inside = text.trim_ascii_start().strip_prefix(b"{").map(<[u8]>::trim_ascii_start);
     matches!(inside, Some([b'"' | b'}', ..]))

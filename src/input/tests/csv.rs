@@ -16,6 +16,12 @@ fn quotes_and_line_ends() {
 }
 
 #[test]
+fn spaces_around_quotes_are_passed_over() {
+    let text = "id, name\n1, \"a, b\" \n\"2\" , \"Big\" Joe\n \"\", \"\"\n3, \"open\n4,d\"\n";
+    assert_eq!(rows(text), ["2: 1|a, b", "3: 2| \"Big\" Joe", "5: 3| \"open", "6: 4|d\""]);
+}
+
+#[test]
 fn a_bad_row_keeps_its_cells() {
     let text = "id,name,amount\n1,a,1,250.00\n2,b\n3,\"Big\" Joe,5\n4,d,1,\n5,e,6\n";
     let expected = [
@@ -176,4 +182,19 @@ fn fuzzed_text_is_never_misread() {
         }
     }
     assert!(read > 1000);
+}
+
+/// Damage anywhere, the header too, has the same outcome for every size of chunk, and no panic.
+#[test]
+fn fuzzed_files_read_the_same_in_any_chunks() {
+    let valid =
+        "sep=;\r\nTitle;;\r\nid;name;amount;\r\n1; \"a;b\" ;2;\r\n;;;\r\n2;\"x\ny \"\"é\"\"\";3;\r\n3;c;4;";
+    let pieces = ["\"", " \"", "\" ", ";", ",", "\t", "\r", "\n", " ", "\0", "é"];
+    for seed in 0..2000 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let bytes = mutated(&mut random, valid, &pieces);
+        let [whole, in_pieces] = [CHUNK_BYTES, random.usize(1..40)]
+            .map(|size| Reader::new().chunks_of(size).read(&bytes).map_err(|error| error.to_string()));
+        assert_eq!(whole, in_pieces, "seed {seed}");
+    }
 }

@@ -48,6 +48,7 @@ fn a_bad_line_is_kept_whole() {
         "5: 7",
     ];
     assert_eq!(rows(text), expected);
+    assert_eq!(rows("# March\n{\"id\":1}\n"), ["1: |# March !json", "2: 1"]);
 }
 
 #[test]

@@ -183,7 +183,7 @@ impl<'a> RowParser<'a> {
                     "v" => xml::append_text(&mut reader, &mut value)?,
                     "is" => xml::append_rich_text(&mut reader, &mut value)?,
                     "f" => xml::append_text(&mut reader, &mut formula)?,
-                    _ => drop(reader.read_to_end(child.name()).map_err(xml::from_xml)?),
+                    _ => _ = reader.read_to_end(child.name()).map_err(xml::from_xml)?,
                 }
                 has_value |= matches!(name.as_ref(), "v" | "is");
                 has_formula |= name.as_ref() == "f";

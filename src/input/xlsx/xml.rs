@@ -111,7 +111,7 @@ pub(super) fn append_rich_text(reader: &mut Reader<&[u8]>, out: &mut String) -> 
         match reader.read_event().map_err(from_xml)? {
             Event::Start(tag) => match tag.local_name().as_ref() {
                 "t" => append_text(reader, out)?,
-                "rPh" => drop(reader.read_to_end(tag.name()).map_err(from_xml)?),
+                "rPh" => _ = reader.read_to_end(tag.name()).map_err(from_xml)?,
                 _ => depth += 1,
             },
             Event::End(_) if depth == 0 => return Ok(()),
