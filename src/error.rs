@@ -44,6 +44,8 @@ pub(crate) enum Cause {
     Damage,
     /// A write would pass `--disk`.
     OverCap,
+    /// The quick way through a job has met something that only the careful way can judge.
+    Doubt,
     /// The caller asked the job to stop.
     Stopped,
     Io(io::ErrorKind),
@@ -258,7 +260,7 @@ impl fmt::Display for Faults {
 }
 
 /// Users' text, shown so that it cannot drive a terminal or reorder a line.
-pub(crate) struct Printable<'a>(pub &'a str);
+pub struct Printable<'a>(pub &'a str);
 
 impl fmt::Display for Printable<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

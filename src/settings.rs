@@ -64,6 +64,12 @@ pub struct Settings {
     pub replace: Option<String>,
 }
 
+impl Settings {
+    pub(crate) fn repeat_days(&self) -> u16 {
+        self.repeat_days.unwrap_or(5)
+    }
+}
+
 /// What a job may use. None of it changes the document, so a job can resume with other values.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]

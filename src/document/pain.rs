@@ -19,6 +19,7 @@ use crate::settings::Format;
 const MARKUP_BYTES: usize = 2048;
 
 /// What the header of a document states.
+#[derive(Clone, Copy)]
 pub(crate) struct Message<'a> {
     pub id: &'a str,
     /// In RFC 3339.
@@ -36,6 +37,18 @@ impl Sum {
     #[inline]
     pub fn add(&mut self, block: &Block, minor_units: u128) {
         self.0 = self.0.plus(Money { units: minor_units, decimals: block.payments.decimals });
+    }
+
+    pub fn merge(&mut self, other: Self) {
+        self.0 = self.0.plus(other.0);
+    }
+}
+
+impl Block {
+    /// Empty for generic XML.
+    #[inline]
+    pub fn ordering_account(&self) -> &[u8] {
+        self.payments.account.text().bytes()
     }
 }
 

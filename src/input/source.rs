@@ -52,6 +52,8 @@ pub(crate) struct Dialect {
     pub delimiter: Option<char>,
     /// The name of the text's encoding, unless that is UTF-8.
     pub encoding: Option<&'static str>,
+    /// Whether the text is in gzip or zstd.
+    pub is_compressed: bool,
     /// Of a workbook.
     pub sheet: Option<String>,
     /// The sheets that hold something and are not read.
@@ -134,7 +136,8 @@ impl Source {
         }
         let text = Text::open(&file, opening)?;
         foreign::refuse(&text.head).map_err(|flaw| flaw.at(name, 1))?;
-        let dialect = Dialect { encoding: text.encoding(), ..Dialect::default() };
+        let dialect =
+            Dialect { encoding: text.encoding(), is_compressed: text.is_compressed, ..Dialect::default() };
         if json::is_json_lines(&text.head) {
             let cutter = |chunk_bytes| Ok(Cutter::new(&file, text.from(0)?, Lines, 1, chunk_bytes));
             let keys = Keys::gather(cutter(CHUNK_BYTES)?, name)?;

@@ -15,11 +15,12 @@ pub(crate) struct Stream {
     /// `ahead[taken..]` comes before what `reader` has left.
     ahead: Vec<u8>,
     taken: usize,
+    pub is_compressed: bool,
 }
 
 impl Stream {
     pub fn new(reader: impl Read + Send + 'static) -> Self {
-        Self { reader: Box::new(reader), ahead: Vec::new(), taken: 0 }
+        Self { reader: Box::new(reader), ahead: Vec::new(), taken: 0, is_compressed: false }
     }
 
     /// The text of a file, without its byte order mark, and the encoding that it was in.
@@ -33,16 +34,17 @@ impl Stream {
         stream.skip(mark as u64)?;
         if encoding != UTF_8 {
             let decoder = encoding.new_decoder_without_bom_handling();
+            let is_compressed = stream.is_compressed;
             let reader = BufReader::with_capacity(BUFFER_BYTES, stream);
             let transcoder = Transcoder { reader, decoder, state: DecoderResult::OutputFull };
             // The buffer lets the transcoder count on room for a whole character.
-            stream = Self::new(BufReader::with_capacity(1024, transcoder));
+            stream = Self { is_compressed, ..Self::new(BufReader::with_capacity(1024, transcoder)) };
         }
         Ok((stream, encoding))
     }
 
     fn decompressed(mut self, memory: usize) -> io::Result<Self> {
-        Ok(match self.peek(4)? {
+        let unpacked = match self.peek(4)? {
             [0x1F, 0x8B, ..] => {
                 Self::new(flate2::bufread::MultiGzDecoder::new(BufReader::with_capacity(BUFFER_BYTES, self)))
             }
@@ -52,8 +54,9 @@ impl Stream {
                 decoder.window_log_max(memory.ilog2().clamp(10, 30))?;
                 Self::new(Zstd(decoder))
             }
-            _ => self,
-        })
+            _ => return Ok(self),
+        };
+        Ok(Self { is_compressed: true, ..unpacked })
     }
 
     /// At least the next `wanted` bytes, or all that are left.

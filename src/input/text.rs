@@ -15,6 +15,7 @@ pub(super) struct Text {
     file: InputFile,
     encoding: &'static Encoding,
     memory: usize,
+    pub is_compressed: bool,
     /// Its first whole lines, or the start of a first line that is longer.
     pub head: Vec<u8>,
 }
@@ -34,7 +35,13 @@ impl Text {
         } else if let Some(end) = memchr::memrchr2(b'\n', b'\r', &head[..head.len() - 1]) {
             head.truncate(lines::after_break(&head, end));
         }
-        Ok(Self { file: file.clone(), encoding, memory: opening.memory, head })
+        Ok(Self {
+            file: file.clone(),
+            encoding,
+            memory: opening.memory,
+            is_compressed: stream.is_compressed,
+            head,
+        })
     }
 
     /// The name of its encoding, unless that is UTF-8.

@@ -35,7 +35,7 @@ pub(crate) use identifiers::{is_rf_reference, made_up_instruction_id, place_of_i
 pub(crate) use init::init_text;
 pub(crate) use packing::{Address, Bic, Extras, Payment, Terms, Text, Unpacker};
 pub(crate) use plan::{Checked, Plan, Source};
-pub(crate) use profile::{BothRemittances, MissingBic, profile_text};
+pub(crate) use profile::{BothRemittances, MissingBic, is_built_in_profile, profile_text};
 pub(crate) use record::Record;
 pub(crate) use rules::{Mode, Rules};
 pub(crate) use tally::Tally;

@@ -244,6 +244,10 @@ impl Profile {
     }
 }
 
+pub(crate) fn is_built_in_profile(name: &str) -> bool {
+    built_in(name).is_some()
+}
+
 fn built_in(name: &str) -> Option<&'static str> {
     BUILT_IN.iter().find(|(known, _)| known.eq_ignore_ascii_case(name)).map(|(_, text)| *text)
 }

@@ -110,10 +110,10 @@ impl<'a> Merge<'a> {
 pub(crate) fn compact(runs: &mut Vec<Run>, memory: usize, spill: &Spill, sizes: &Sizes) -> Result<bool> {
     /// Old and new files lie side by side during a step, so steps are kept small.
     const FAN_IN: usize = 12;
-    let needed: usize = runs.iter().map(|run| run.largest_frame).sum();
-    if needed <= memory || runs.len() <= 2 {
+    if Run::fit(runs, memory) {
         return Ok(false);
     }
+    let needed: usize = runs.iter().map(|run| run.largest_frame).sum();
     let mut left = runs.clone();
     left.sort_by_key(Run::bytes);
     let (mut batches, mut reading) = (Vec::new(), 0);

@@ -23,9 +23,11 @@ pub(crate) use spill::Spill;
 pub(crate) use wave::{Lane, Wave};
 pub(crate) use window::{Position, Survey, Window};
 
-/// The sizes of a sorter's buffers.
+/// The sizes of a sorter's buffers and files.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Sizes {
+    /// Starts the names of its files, so that two sorters can share a folder.
+    pub label: char,
     /// Records and their bookkeeping, in all lanes together.
     pub wave_bytes: usize,
     /// A job whose only wave is no larger than this touches no work file.

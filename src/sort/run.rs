@@ -18,6 +18,7 @@ use super::{Sizes, Spill};
 use crate::error::{Error, Result};
 use crate::storage::File;
 
+pub(super) const EXTENSION: &str = ".part";
 const HEADER: usize = 8;
 const COMPRESSED: u32 = 1 << 31;
 /// Frames are gathered into writes of about this size.
@@ -26,6 +27,7 @@ const WRITE_BYTES: usize = 128 << 10;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Run {
     id: u64,
+    label: char,
     pub(super) partition: usize,
     /// The memory that reading it takes.
     pub(super) largest_frame: usize,
@@ -53,6 +55,21 @@ impl Run {
         on_disk.iter().enumerate().map(|(index, &bytes)| (self.name(index), bytes))
     }
 
+    /// Whether one merge can read them all in `memory`.
+    pub fn fit(runs: &[Self], memory: usize) -> bool {
+        runs.len() <= 2 || runs.iter().map(|run| run.largest_frame).sum::<usize>() <= memory
+    }
+
+    /// Those of `files` that belong to none of `runs`.
+    pub fn without<'a>(
+        mut files: Vec<(String, u64)>,
+        runs: impl IntoIterator<Item = &'a Self>,
+    ) -> Vec<(String, u64)> {
+        let kept: std::collections::HashSet<_> = runs.into_iter().flat_map(Self::files).collect();
+        files.retain(|file| !kept.contains(file));
+        files
+    }
+
     /// Moves a run from memory into a file.
     pub fn persist(&mut self, spill: &Spill) -> Result<()> {
         if let Some(frames) = &self.held {
@@ -64,7 +81,13 @@ impl Run {
     }
 
     fn name(&self, index: usize) -> String {
-        Spill::segment_name(self.partition, self.id, self.first_segment + index as u32)
+        format!(
+            "{}{:02}-{:016x}-{:04}{EXTENSION}",
+            self.label,
+            self.partition,
+            self.id,
+            self.first_segment as usize + index
+        )
     }
 
     fn checksum(&self, index: usize, offset: u64, len: u32, payload: &[u8]) -> u32 {
@@ -98,7 +121,15 @@ impl<'a> RunWriter<'a> {
         let compressor = || (zstd::bulk::Compressor::new(1).expect("1 is a level"), Vec::new());
         Self {
             spill,
-            run: Run { id, partition, largest_frame: 0, first_segment: 0, segments: vec![], held: None },
+            run: Run {
+                id,
+                label: sizes.label,
+                partition,
+                largest_frame: 0,
+                first_segment: 0,
+                segments: vec![],
+                held: None,
+            },
             frame_bytes: sizes.frame_bytes,
             // Files grow with the job, so that their number does not.
             segment_bytes: (spill.map_or(0, Spill::used_bytes) / 256).max(sizes.segment_bytes as u64),

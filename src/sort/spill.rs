@@ -5,11 +5,10 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use super::Run;
+use super::run::EXTENSION;
 use crate::error::{Cause, Error, ErrorKind, Result};
 use crate::settings::ByteSize;
 use crate::storage::{Access, Disk, File};
-
-const EXTENSION: &str = ".part";
 
 pub(crate) struct Spill {
     disk: Disk,
@@ -81,10 +80,6 @@ impl Spill {
         self.disk.open(&self.dir.join(name), Access::Read)
     }
 
-    pub(super) fn segment_name(partition: usize, run: u64, segment: u32) -> String {
-        format!("{partition:02}-{run:016x}-{segment:04}{EXTENSION}")
-    }
-
     /// Makes these files and their names durable.
     pub fn sync(&self, names: &[String]) -> Result<()> {
         names.iter().try_for_each(|name| self.open(name)?.sync())?;
@@ -99,13 +94,13 @@ impl Spill {
         Ok(())
     }
 
-    /// Removes the partition files of all other runs, and counts anew what the folder holds.
-    pub fn keep_only<'a>(&self, runs: impl IntoIterator<Item = &'a Run>) -> Result<()> {
+    /// Removes all other files of the sorters with these labels, and counts anew what the folder holds.
+    pub fn keep_only<'a>(&self, labels: &[char], runs: impl IntoIterator<Item = &'a Run>) -> Result<()> {
         let kept: HashSet<_> = runs.into_iter().flat_map(Run::files).map(|(name, _)| name).collect();
         let mut used = 0;
         for name in self.disk.list(&self.dir)? {
             let path = self.dir.join(&name);
-            if name.ends_with(EXTENSION) && !kept.contains(&name) {
+            if name.starts_with(labels) && name.ends_with(EXTENSION) && !kept.contains(&name) {
                 self.disk.remove(&path)?;
             } else {
                 used += self.disk.len(&path)?.unwrap_or(0);

@@ -9,6 +9,7 @@ use crate::storage::Disk;
 type Flat = (Vec<u8>, u32, u64, Vec<u8>);
 
 const TINY: Sizes = Sizes {
+    label: 'p',
     wave_bytes: 6000,
     in_memory_bytes: 0,
     partitions: 3,
@@ -75,7 +76,7 @@ fn equals_a_plain_sort_from_any_position() {
         let mut merge = Merge::new(&spill, &runs, &Position::default()).unwrap();
         (0..stop).for_each(|_| merge.advance(1).unwrap());
         let (rest, position) = (merge.rest(), merge.position().unwrap());
-        spill.keep_only(&rest).unwrap();
+        spill.keep_only(&[TINY.label], &rest).unwrap();
         assert!(read_all(&spill, &rest, &position).unwrap().0 == expected[stop..], "{seed}");
     }
 }

@@ -147,15 +147,21 @@ impl Disk {
 
     /// Whether the file starts with exactly these bytes.
     pub fn starts_with(&self, path: &Path, expected: Extent) -> Result<bool> {
-        if self.len(path)?.is_none_or(|len| len < expected.bytes) {
-            return Ok(false);
-        }
+        Ok(self.len(path)?.is_some_and(|len| len >= expected.bytes)
+            && self.extent_of(path, expected.bytes)? == expected)
+    }
+
+    pub fn read_extent(&self, path: &Path) -> Result<Extent> {
+        self.extent_of(path, self.len(path)?.unwrap_or(0))
+    }
+
+    fn extent_of(&self, path: &Path, bytes: u64) -> Result<Extent> {
         let mut crc = crc32fast::Hasher::new();
-        self.open(path, Access::Read)?.read_pieces(0..expected.bytes, |piece| {
+        self.open(path, Access::Read)?.read_pieces(0..bytes, |piece| {
             crc.update(piece);
             Ok(())
         })?;
-        Ok(crc.finalize() == expected.crc)
+        Ok(Extent { bytes, crc: crc.finalize() })
     }
 
     /// Whether the file holds exactly these bytes.

@@ -24,6 +24,11 @@ pub(crate) trait Stored: Serialize + DeserializeOwned {
     fn save(&self, disk: &Disk, path: &Path) -> Result<()> {
         disk.replace(path, &seal(self, path)?)
     }
+
+    /// Writes the file in place with no sync, for a record whose loss costs only time.
+    fn jot(&self, disk: &Disk, path: &Path) -> Result<()> {
+        disk.open(path, super::Access::Create)?.write_at(&seal(self, path)?, 0)
+    }
 }
 
 pub(super) fn seal<T: Stored>(record: &T, path: &Path) -> Result<Vec<u8>> {

@@ -69,8 +69,13 @@ impl FileSystem for System {
         {
             return result;
         }
-        fs::hard_link(from, to)?;
-        fs::remove_file(from)
+        // Recovery takes a file at `from` as proof that `to` never was, so that name goes first.
+        let leaving = from.with_added_extension("leaving");
+        fs::rename(from, &leaving)?;
+        match fs::hard_link(&leaving, to) {
+            Ok(()) => fs::remove_file(leaving),
+            Err(error) => fs::rename(leaving, from).and(Err(error)),
+        }
     }
 
     fn lock(&self, path: &Path, wait: bool) -> io::Result<Option<Lock>> {

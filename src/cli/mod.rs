@@ -1,0 +1,89 @@
+//! Flags in, messages and an exit status out. The work is the library's.
+
+mod build;
+mod flags;
+mod jobs;
+mod terminal;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Args, Parser, Subcommand};
+use paysort::{Resources, Result};
+
+use terminal::Terminal;
+
+const EXIT_STATUSES: &str = "\
+Exit status:
+  0  Done.
+  1  The data is wrong. Nothing is published.
+  2  The command or the config is wrong.
+  3  The machine failed. The same command resumes.
+  4  A person must decide: going on might pay twice or overwrite something.";
+
+/// Turns payment rows of any size into one grouped XML document.
+#[derive(Parser)]
+#[command(version, after_help = EXIT_STATUSES, max_term_width = 110)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    common: Common,
+}
+
+/// The flags that every command takes.
+#[derive(Args, Clone)]
+#[command(next_help_heading = "For every command")]
+struct Common {
+    /// Where jobs and the ledger are kept [default: PAYSORT_STATE_DIR, or ~/.local/state/paysort]
+    #[arg(long, global = true, value_name = "DIR", display_order = 900)]
+    state_dir: Option<PathBuf>,
+    /// Print the result as one JSON object
+    #[arg(long, global = true, display_order = 901)]
+    json: bool,
+}
+
+impl Common {
+    fn resources(&self) -> Resources {
+        let mut resources = Resources::default();
+        resources.state_dir.clone_from(&self.state_dir);
+        resources
+    }
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Build a document from rows; after any failure, the same command resumes
+    Build(build::Build),
+    /// Make every check of `build`, but write no document and record nothing
+    Check(build::Check),
+    /// Print a commented config file for this kind of input
+    Init(build::Init),
+    /// Print a bank profile, with all that it inherits
+    Profile(build::Profile),
+    /// See the jobs, and decide on them
+    #[command(subcommand)]
+    Jobs(jobs::Command),
+}
+
+pub fn main() -> ExitCode {
+    let Cli { command, common } = Cli::parse();
+    let terminal = Terminal::new(common.json);
+    match run(command, &common, &terminal) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            terminal.fail(&error);
+            error.kind().exit_status().into()
+        }
+    }
+}
+
+fn run(command: Command, common: &Common, terminal: &Terminal) -> Result<()> {
+    match command {
+        Command::Build(build) => build.run(common, terminal),
+        Command::Check(check) => check.run(common, terminal),
+        Command::Init(init) => init.run(common, terminal),
+        Command::Profile(profile) => profile.run(terminal),
+        Command::Jobs(jobs) => jobs.run(common, terminal),
+    }
+}

@@ -1,0 +1,19 @@
+//! A job's life: its lock and journal, resuming, claiming its payments, and publishing once.
+
+mod build;
+mod check;
+mod command;
+mod history;
+mod operate;
+mod outputs;
+mod publish;
+mod run;
+mod spool;
+mod state_dir;
+mod summary;
+
+pub use build::Build;
+pub use history::{Action, Decision, State};
+pub use operate::{Cleaned, JobInfo, Jobs};
+pub use spool::{Input, RowWriter};
+pub use summary::{DocumentInfo, Mode, Summary};

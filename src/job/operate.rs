@@ -1,0 +1,353 @@
+//! The operator's view of the jobs, and decisions on them.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::build::Host;
+use super::history::{Action, Decision, Job, State, Step};
+use super::publish::{Fate, fate, is_surely_unpublished, recover};
+use super::state_dir::{StateDir, key_of};
+use super::{DocumentInfo, Summary};
+use crate::error::{Cause, Error, Result};
+use crate::ledger::Catalog;
+use crate::pipeline::{Budget, Event, Monitor};
+use crate::settings::{Format, Resources};
+use crate::storage::Disk;
+
+/// A job as `paysort jobs show` describes it.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct JobInfo {
+    /// Its id.
+    pub job: String,
+    /// Where it stands.
+    pub state: State,
+    /// Why it has failed or needs review.
+    pub trouble: Option<String>,
+    /// When it began, in RFC 3339. `None`, like the rest, if its journal is damaged.
+    pub started_at: Option<String>,
+    /// The kind of its documents.
+    pub format: Option<Format>,
+    /// Its inputs, as they were named.
+    pub inputs: Vec<String>,
+    /// The name that its document was to get.
+    pub output: Option<PathBuf>,
+    /// Its payments, once its documents are written.
+    pub payments: u64,
+    /// The exact sum of each currency.
+    pub totals: BTreeMap<String, String>,
+    /// Its documents.
+    pub files: Vec<DocumentInfo>,
+    /// How many payments have each status.
+    pub statuses: BTreeMap<String, u64>,
+    /// What people have decided on it.
+    pub decisions: Vec<Decision>,
+}
+
+/// What [`Jobs::clean`] removed, or would remove.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Cleaned {
+    /// Jobs that never finished, and finished ones that the ledger does not know.
+    pub jobs: Vec<String>,
+    /// Staged documents and work folders.
+    pub paths: Vec<PathBuf>,
+    /// The size of all that.
+    pub bytes: u64,
+}
+
+/// The jobs of one state folder.
+pub struct Jobs {
+    pub(crate) state: StateDir,
+    resources: Resources,
+    monitor: Monitor,
+    pub(crate) budget: Option<Budget>,
+}
+
+/// A job's state with what the ledger knows of it, and what is wrong if anything is.
+pub(super) fn state_of(job: &Job, _catalog: &Catalog) -> (State, Option<String>) {
+    let (state, trouble) = job.state();
+    (state, trouble.map(String::from))
+}
+
+pub(super) fn check_voidable(job: &Job, catalog: &Catalog) -> Result<()> {
+    match state_of(job, catalog).0 {
+        State::Confirmed | State::PartlyRejected => Err(Error::decision(format!(
+            "the bank has taken payments of job {}, so it cannot be void. To pay them again, build with --allow-repeats.",
+            job.id
+        ))),
+        _ => Ok(()),
+    }
+}
+
+/// Writes the decision into a job's journal. The caller then releases its claim.
+pub(super) fn record_void(state: &StateDir, id: &str, catalog: &Catalog, detail: String) -> Result<()> {
+    let _lock = state.lock(key_of(id))?;
+    let mut job = state.job(id)?;
+    check_voidable(&job, catalog)?;
+    if job.state().0 != State::Void {
+        job.record(Step::Decided(Decision::now(Action::Void, detail)))?;
+    }
+    // The work folder belongs to the command, and a later job of it may be using it.
+    let is_latest =
+        state.ids()?.iter().rfind(|other| key_of(other) == key_of(id)).is_some_and(|latest| latest == id);
+    if is_latest && !job.is_done() { state.tidy(&job, None) } else { Ok(()) }
+}
+
+/// Makes good a crash between a void's record and the rest of it.
+pub(super) fn finish_void(state: &StateDir, job: &Job, keep: Option<&Path>) -> Result<()> {
+    if job.seals().next().is_some()
+        && state.ledger.catalog()?.claim(&job.id).is_some_and(|claim| !claim.released)
+    {
+        state.ledger.update(|catalog| {
+            catalog.release(&job.id);
+            Ok(())
+        })?;
+    }
+    state.tidy(job, keep)
+}
+
+impl Jobs {
+    /// `resources` name the state folder. Whatever else they set goes before a retried job's own.
+    pub fn open(resources: Resources) -> Result<Self> {
+        Self::on(&Disk::system(), resources)
+    }
+
+    pub(crate) fn on(disk: &Disk, resources: Resources) -> Result<Self> {
+        Ok(Self {
+            state: StateDir::locate(disk, &resources)?,
+            resources,
+            monitor: Monitor::default(),
+            budget: None,
+        })
+    }
+
+    /// As [`Build::on_event`](crate::Build::on_event).
+    #[must_use]
+    pub fn on_event(mut self, listener: impl Fn(Event<'_>) + Send + Sync + 'static) -> Self {
+        self.monitor.listener = Some(Arc::new(listener));
+        self
+    }
+
+    /// As [`Build::stop_on`](crate::Build::stop_on).
+    #[must_use]
+    pub fn stop_on(mut self, flag: Arc<AtomicBool>) -> Self {
+        self.monitor.stop = flag;
+        self
+    }
+
+    fn catalog(&self) -> Result<Catalog> {
+        if self.state.is_in_use()? { self.state.ledger.catalog() } else { Ok(Catalog::default()) }
+    }
+
+    /// All jobs, from the oldest on.
+    pub fn list(&self) -> Result<Vec<JobInfo>> {
+        let catalog = self.catalog()?;
+        self.state.ids()?.iter().filter_map(|id| self.describe(id, &catalog).transpose()).collect()
+    }
+
+    /// One job.
+    pub fn show(&self, id: &str) -> Result<JobInfo> {
+        self.state.known_id(id)?;
+        self.describe(id, &self.catalog()?)?.ok_or_else(|| Error::usage(format!("job {id} never began")))
+    }
+
+    fn describe(&self, id: &str, catalog: &Catalog) -> Result<Option<JobInfo>> {
+        let (inputs, totals, files, statuses, decisions) = Default::default();
+        let mut info = JobInfo {
+            job: id.into(),
+            state: State::NeedsReview,
+            trouble: None,
+            started_at: None,
+            format: None,
+            inputs,
+            output: None,
+            payments: 0,
+            totals,
+            files,
+            statuses,
+            decisions,
+        };
+        let job = match self.state.open(id) {
+            Ok(Some(job)) => job,
+            Ok(None) => return Ok(None),
+            Err(error) if error.cause() == Cause::Damage => {
+                return Ok(Some(JobInfo { trouble: Some(error.message().into()), ..info }));
+            }
+            Err(error) => return Err(error),
+        };
+        let command = &job.start().command;
+        (info.state, info.trouble) = state_of(&job, catalog);
+        info.started_at = Timestamp::from_second(job.started_at()).ok().map(|time| time.to_string());
+        (info.format, info.output) = (Some(command.settings.format), Some(command.output.clone()));
+        info.inputs = command.inputs.iter().map(|input| input.name.clone()).collect();
+        info.decisions = job.decisions().cloned().collect();
+        if let Some(Summary { payments, totals, files, .. }) =
+            job.sealed().map(|sealed| sealed.summary.clone())
+        {
+            (info.payments, info.totals, info.files) = (payments, totals, files);
+        }
+        let status = if info.state == State::Confirmed { "accepted" } else { "unknown" };
+        info.statuses.insert(status.into(), info.payments);
+        Ok(Some(info))
+    }
+
+    /// Goes on with a job that failed or was interrupted. For one that needs review, this is the
+    /// decision that the document in doubt has *not* left.
+    pub fn retry(&self, id: &str) -> Result<Summary> {
+        let _lock = self.lock(id)?;
+        let job = self.state.job(id)?;
+        if !job.is_unfinished() {
+            return Err(Error::usage(format!(
+                "job {id} is {}: there is nothing to retry",
+                self.show(id)?.state
+            )));
+        }
+        self.resume(job, Action::Retry, Fate::NeverLeft)
+    }
+
+    /// Records that the bank has taken the job's payments and sends no report. For a job that needs
+    /// review, this is the decision that the document in doubt *has* left; any later parts are published.
+    pub fn accept(&self, id: &str) -> Result<JobInfo> {
+        let _lock = self.lock(id)?;
+        let mut job = self.state.job(id)?;
+        if job.state().0 == State::Void || is_surely_unpublished(&self.state.disk, &job)? {
+            return Err(Error::usage(format!("job {id} is {}: the bank cannot have it", job.state().0)));
+        }
+        if job.is_done() {
+            job.record(Step::Decided(Decision::now(Action::Accept, "")))?;
+        } else {
+            let is_last = job.sealed().is_some_and(|sealed| job.published() + 1 >= sealed.extents.len());
+            // Parts that are published only now have not been taken, so the job as a whole is not accepted.
+            self.resume(job, if is_last { Action::Accept } else { Action::Retry }, Fate::Arrived)?;
+        }
+        self.show(id)
+    }
+
+    fn resume(&self, mut job: Job, action: Action, verdict: Fate) -> Result<Summary> {
+        let (ours, attempt) = (&self.resources, job.attempt());
+        let resources = Resources {
+            memory: ours.memory.or(attempt.resources.memory),
+            disk: ours.disk.or(attempt.resources.disk),
+            threads: ours.threads.or(attempt.resources.threads),
+            state_dir: Some(self.state.root.clone()),
+            work_dir: ours.work_dir.clone().or(attempt.work_dir.parent().map(PathBuf::from)),
+        };
+        let host =
+            Host::new(&self.state.disk, resources, self.budget, self.monitor.clone(), attempt.overwrite)?;
+        // Only a job that has asked for a verdict gets one: a retry by habit must not publish twice.
+        let verdict = (job.is_doubted() || verdict == Fate::Arrived).then_some(verdict);
+        let detail = match (&verdict, fate(&self.state.disk, &job)?) {
+            (Some(Fate::Arrived), Fate::Unknown) => format!("document {} has left", job.published() + 1),
+            (Some(_), Fate::Unknown) => format!("document {} has not left", job.published() + 1),
+            _ => String::new(),
+        };
+        recover(&host, &mut job, verdict)?;
+        job.record(Step::Decided(Decision::now(action, detail)))?;
+        let (command, key) = (job.start().command.clone(), key_of(&job.id).to_owned());
+        super::run::proceed(&host, &command, &key, Some(job), None)
+    }
+
+    /// Records that the job's document was never sent, so that its payments may be built again.
+    /// A published document stays where it is: remove it before an uploader finds it.
+    pub fn void(&self, id: &str) -> Result<JobInfo> {
+        let is_claimed = self.catalog()?.claim(id).is_some();
+        if !is_claimed {
+            self.state.known_id(id)?;
+        }
+        let before = self.describe(id, &Catalog::default())?;
+        let is_readable = before.as_ref().is_some_and(|info| info.started_at.is_some());
+        self.state.ledger.update(|catalog| {
+            if is_readable {
+                record_void(&self.state, id, catalog, String::new())?;
+            }
+            catalog.release(id);
+            Ok(())
+        })?;
+        if is_readable {
+            return self.show(id);
+        }
+        // Nothing can be added to a damaged journal, so the job goes.
+        self.state.disk.remove_dir(&self.state.job_dir(id))?;
+        before.map(|info| JobInfo { state: State::Void, trouble: None, ..info }).ok_or_else(|| {
+            Error::usage(format!("job {id} has no journal; the ledger has released its payments"))
+        })
+    }
+
+    fn lock(&self, id: &str) -> Result<crate::storage::Lock> {
+        self.state.known_id(id)?;
+        self.state.lock(key_of(id))
+    }
+
+    /// Removes jobs and work files that nothing has touched for `age`. It spares a job that is at work,
+    /// that may have published something and is not finished, or that the ledger knows.
+    pub fn clean(&self, age: Duration, dry_run: bool) -> Result<Cleaned> {
+        let (state, disk, catalog) = (&self.state, &self.state.disk, self.catalog()?);
+        let before = Timestamp::now().as_second().saturating_sub_unsigned(age.as_secs());
+        let (mut cleaned, mut in_use) = (Cleaned::default(), Vec::new());
+        for id in state.ids()? {
+            let (Some(_lock), Ok(Some(job))) = (state.try_lock(key_of(&id))?, state.open(&id)) else {
+                in_use.push(key_of(&id).to_owned());
+                continue;
+            };
+            let has_ended = !job.is_unfinished();
+            if job.changed_at() > before || !(has_ended || is_surely_unpublished(disk, &job)?) {
+                in_use.extend((!has_ended).then(|| key_of(&id).to_owned()));
+                continue;
+            }
+            let goes = !has_ended || job.is_discarded() || catalog.claim(&id).is_none();
+            let mut paths = state.litter(&job)?;
+            paths.extend(job.attempts().map(|attempt| attempt.work_dir.clone()).filter(|_| !has_ended));
+            paths.iter().try_for_each(|path| cleaned.count(disk, path))?;
+            cleaned.jobs.extend(goes.then(|| id.clone()));
+            if dry_run {
+                continue;
+            }
+            if has_ended && !job.is_discarded() {
+                paths.iter().try_for_each(|path| disk.remove(path))?;
+                goes.then(|| disk.remove_dir(&job.dir)).transpose()?;
+            } else {
+                let work_dir = job.attempt().work_dir.clone();
+                state.discard(job)?;
+                disk.remove_dir(&work_dir)?;
+            }
+        }
+        // What is left belongs to no job that could go on.
+        for key in state.keys_with_work(&state.work_root(&self.resources)?)? {
+            let is_idle = || state.latest(&key).is_ok_and(|job| job.is_none_or(|job| !job.is_unfinished()));
+            if let Some(_lock) =
+                state.try_lock(&key)?.filter(|_| !in_use.contains(&key) && (dry_run || is_idle()))
+            {
+                let dir = state.work_dir(&self.resources, &key)?;
+                cleaned.count(disk, &dir)?;
+                (!dry_run).then(|| disk.remove_dir(&dir)).transpose()?;
+            }
+        }
+        Ok(cleaned)
+    }
+}
+
+impl Cleaned {
+    fn count(&mut self, disk: &Disk, path: &Path) -> Result<()> {
+        let Some(bytes) = disk.len(path)?.filter(|_| !self.paths.iter().any(|counted| counted == path))
+        else {
+            return Ok(());
+        };
+        self.paths.push(path.into());
+        match disk.list(path) {
+            Ok(names) => names
+                .iter()
+                .try_for_each(|name| disk.len(&path.join(name)).map(|len| self.bytes += len.unwrap_or(0))),
+            Err(_) => {
+                self.bytes += bytes;
+                Ok(())
+            }
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! The names of what a job publishes, and what may lie at them already.
+
+use std::path::{Path, PathBuf};
+
+use super::Summary;
+use super::build::Host;
+use super::command::Command;
+use super::history::Job;
+use crate::error::{Count, Error, Result};
+use crate::pipeline::{REJECTS_START, Target};
+use crate::storage::{Access, parent};
+
+/// `OUT-0001.xml` for the first part of `OUT.xml`.
+pub(super) fn part_path(output: &Path, part: usize) -> PathBuf {
+    with_suffix(output, &format!("-{:04}", part + 1))
+}
+
+fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
+    let name = format!("{}{suffix}", path.file_stem().unwrap_or_default().display());
+    path.with_file_name(name).with_added_extension(path.extension().unwrap_or_default())
+}
+
+pub(super) fn manifest_path(output: &Path) -> PathBuf {
+    output.with_extension("manifest.json")
+}
+
+/// The files that make way for this job: those of the job that it replaces, and with `--overwrite` those
+/// at its names. `parts` is `None` for a job that is not split.
+pub(super) fn displaced(host: &Host, command: &Command, parts: Option<usize>) -> Result<Vec<PathBuf>> {
+    let (disk, output) = (&host.state.disk, &command.output);
+    check_folder(host, output)?;
+    let mut displaced = Vec::new();
+    if let Some(sealed) = command
+        .settings
+        .replace
+        .as_ref()
+        .map(|id| host.state.job(id))
+        .transpose()?
+        .as_ref()
+        .and_then(Job::sealed)
+    {
+        for (file, &extent) in sealed.summary.files.iter().zip(&sealed.extents) {
+            displaced.extend(disk.holds(&file.path, extent)?.then(|| file.path.clone()));
+        }
+        displaced.extend(sealed.summary.manifest.clone().filter(|_| !displaced.is_empty()));
+    }
+    let mut names = vec![if parts.is_some() { manifest_path(output) } else { output.clone() }];
+    // A further part, left by a longer job, would be uploaded along with ours.
+    while let Some(parts) = parts
+        && (names.len() <= parts || disk.exists(&part_path(output, names.len() - 1))?)
+    {
+        names.push(part_path(output, names.len() - 1));
+    }
+    let replaced: std::collections::HashSet<_> = displaced.iter().cloned().collect();
+    for name in names {
+        if !replaced.contains(&name) && disk.exists(&name)? {
+            check_replaceable(host, &name)?;
+            displaced.push(name);
+        }
+    }
+    Ok(displaced)
+}
+
+fn check_folder(host: &Host, path: &Path) -> Result<()> {
+    if !host.state.disk.exists(parent(path))? {
+        return Err(Error::usage(format!("there is no folder {}: make it first", parent(path).display())));
+    }
+    Ok(())
+}
+
+fn check_replaceable(host: &Host, path: &Path) -> Result<()> {
+    if path.metadata().is_ok_and(|metadata| !metadata.is_file()) {
+        return Err(Error::usage(format!("{} is not a plain file: name one", path.display())));
+    }
+    if host.overwrite { Ok(()) } else { Err(taken(host, path)) }
+}
+
+/// The error for a name that is taken. It says whose document that is, if it is one of ours.
+pub(super) fn taken(host: &Host, path: &Path) -> Error {
+    let error = Error::decision(format!(
+        "{} exists: move it away, choose another name, or add --overwrite",
+        path.display()
+    ));
+    let wrote_it = |job: &Job| {
+        let summary = job.sealed().filter(|_| job.is_done()).map(|sealed| &sealed.summary);
+        summary.is_some_and(|summary| {
+            summary.files.iter().map(|file| &file.path).chain(&summary.manifest).any(|its| its == path)
+        })
+    };
+    let ids = host.state.ids().unwrap_or_default();
+    match ids.iter().rev().filter_map(|id| host.state.open(id).ok().flatten()).find(wrote_it) {
+        Some(Job { id, .. }) => error.and(format!(
+            "Job {id} wrote it. If it was never sent and this is its correction, add --replace {id}."
+        )),
+        None => error,
+    }
+}
+
+/// Whether the file holds anything, if it is a rejects file of ours.
+fn read_rejects(host: &Host, path: &Path) -> Result<Option<bool>> {
+    let mut start = vec![0; host.state.disk.len(path)?.unwrap_or(0).min(1 << 20) as usize];
+    if start.is_empty() || path.is_dir() {
+        return Ok(None);
+    }
+    host.state.disk.open(path, Access::Read)?.read_at(&mut start, 0)?;
+    let has_rows = start.trim_ascii_end().contains(&b'\n') || start.len() == 1 << 20;
+    Ok(start.starts_with(REJECTS_START.as_bytes()).then_some(has_rows))
+}
+
+pub(super) fn check_rejects_name(host: &Host, command: &Command) -> Result<()> {
+    let Some(path) = &command.settings.rejects else { return Ok(()) };
+    check_folder(host, path)?;
+    if host.state.disk.exists(path)? && read_rejects(host, path)?.is_none() {
+        check_replaceable(host, path)
+    } else {
+        Ok(())
+    }
+}
+
+/// Gives the staged rejects file its name, unless an earlier run has. Rows that another job rejected
+/// are still unpaid, so their file is kept under a numbered name.
+pub(super) fn publish_rejects(host: &Host, command: &Command, target: &Target) -> Result<()> {
+    let (disk, Some((path, staged))) =
+        (&host.state.disk, command.settings.rejects.as_ref().zip(target.rejects.as_ref()))
+    else {
+        return Ok(());
+    };
+    if disk.exists(staged)? {
+        disk.open(staged, Access::Read)?.sync()?;
+        check_rejects_name(host, command)?;
+        if read_rejects(host, path)? == Some(true) && disk.read_extent(path)? != disk.read_extent(staged)? {
+            let mut names = (1..).map(|number| with_suffix(path, &format!(".{number}")));
+            let aside = names.find(|name| !disk.exists(name).unwrap_or(false)).expect("numbers do not end");
+            disk.rename(path, &aside, false)?;
+            host.monitor.note(&format!("the earlier {} is now {}", path.display(), aside.display()));
+        }
+        disk.rename(staged, path, true)?;
+    }
+    disk.sync_dir(parent(path))
+}
+
+/// A document needs at least one payment.
+pub(super) fn nothing_to_pay(summary: &Summary) -> Error {
+    let Summary { rows, rejected, skipped, .. } = *summary;
+    let message = match &summary.rejects {
+        _ if rows == 0 => "nothing is published: the input has no rows".into(),
+        Some(path) if rejected > 0 => {
+            format!(
+                "nothing is published: of {}, none is left; {rejected} are in {}",
+                Count(rows, "row"),
+                path.display()
+            )
+        }
+        _ => format!(
+            "nothing is published: of {}, none is left; earlier jobs hold {skipped}",
+            Count(rows, "row")
+        ),
+    };
+    Error::data(message).with_faults(summary.faults.clone())
+}

@@ -1,0 +1,261 @@
+//! A job's entries on disk, ordered so far that any range of fingerprints is a few reads away.
+//!
+//! ```text
+//! file = "paysort-index/1\n" slab*
+//! slab = (end:u32 crc:u32){buckets} entry*
+//! ```
+//!
+//! A slab holds the entries that were in memory at one time, grouped into buckets by the top bits of
+//! their fingerprints. It is written once and never merged. A bucket's CRC also covers the file's name
+//! and the bucket's place, so that nothing stale or moved passes.
+
+use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
+use std::path::Path;
+
+use bytemuck::Zeroable;
+use memmap2::MmapMut;
+use serde::{Deserialize, Serialize};
+
+use super::{AccountTag, Entry};
+use crate::error::{Error, Result};
+use crate::storage::{Access, Disk, File, large_buffer};
+
+const MAGIC: &[u8] = b"paysort-index/1\n";
+const ENTRY_BYTES: u64 = size_of::<Entry>() as u64;
+/// More ordering accounts than this are not listed.
+const LISTED_ACCOUNTS: usize = 32;
+
+/// What one must know to read an index file.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Index {
+    pub name: String,
+    /// The number of entries in each slab.
+    slabs: Vec<u32>,
+    /// The first and the last date.
+    days: Option<(u16, u16)>,
+    /// All its ordering accounts, unless there are more than [`LISTED_ACCOUNTS`].
+    accounts: BTreeSet<AccountTag>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Slab {
+    offset: u64,
+    entries: u32,
+}
+
+impl Slab {
+    /// A bucket holds 64 to 128 entries: one small read, and long enough for a fast CRC.
+    fn bits(self) -> u32 {
+        (self.entries / 64).max(1).ilog2()
+    }
+
+    fn bucket(self, fingerprint: u64) -> usize {
+        (fingerprint >> 32 >> (32 - self.bits())) as usize
+    }
+
+    pub fn buckets_in(self, range: &RangeInclusive<u64>) -> usize {
+        self.bucket(*range.end()) - self.bucket(*range.start()) + 1
+    }
+
+    fn entry_offset(self, entry: u32) -> u64 {
+        self.offset + (8 << self.bits()) + u64::from(entry) * ENTRY_BYTES
+    }
+}
+
+impl Index {
+    pub fn new(name: String) -> Self {
+        Self { name, ..Self::default() }
+    }
+
+    pub fn entries(&self) -> u64 {
+        self.slabs.iter().map(|&entries| u64::from(entries)).sum()
+    }
+
+    pub fn last_day(&self) -> Option<u16> {
+        self.days.map(|(_, last)| last)
+    }
+
+    /// `None` if there are too many to list.
+    pub fn accounts(&self) -> Option<&BTreeSet<AccountTag>> {
+        (self.accounts.len() <= LISTED_ACCOUNTS).then_some(&self.accounts)
+    }
+
+    /// Whether the two could hold the same payment.
+    pub fn may_overlap(&self, other: &Self, days: u16) -> bool {
+        let (Some(ours), Some(theirs)) = (self.days, other.days) else { return false };
+        ours.0 <= theirs.1.saturating_add(days)
+            && theirs.0 <= ours.1.saturating_add(days)
+            && self.accounts().zip(other.accounts()).is_none_or(|(ours, theirs)| !ours.is_disjoint(theirs))
+    }
+
+    pub(super) fn slabs(&self) -> impl Iterator<Item = Slab> {
+        self.slabs.iter().scan(MAGIC.len() as u64, |offset, &entries| {
+            let slab = Slab { offset: *offset, entries };
+            *offset = slab.entry_offset(entries);
+            Some(slab)
+        })
+    }
+
+    fn bytes(&self) -> u64 {
+        self.slabs().last().map_or(0, |slab| slab.entry_offset(slab.entries))
+    }
+
+    fn checksum(&self, slab: Slab, bucket: usize, start: u32) -> crc32fast::Hasher {
+        let place = [slab.offset, bucket as u64, start.into()];
+        let seed = xxhash_rust::xxh3::xxh3_64(self.name.as_bytes());
+        let place = xxhash_rust::xxh3::xxh3_64_with_seed(bytemuck::bytes_of(&place), seed);
+        crc32fast::Hasher::new_with_initial(place as u32 | 1)
+    }
+
+    pub fn reader<'a>(&'a self, disk: &Disk, dir: &Path) -> Result<IndexReader<'a>> {
+        let file = disk.open(&dir.join(&self.name), Access::Read)?;
+        Ok(IndexReader { index: self, file, directory: Vec::new(), entries: Vec::new() })
+    }
+}
+
+pub(crate) struct IndexReader<'a> {
+    index: &'a Index,
+    file: File,
+    directory: Vec<[u32; 2]>,
+    entries: Vec<Entry>,
+}
+
+impl IndexReader<'_> {
+    /// Visits the entries whose fingerprints are in the range, in no order.
+    ///
+    /// An entry may be visited before its bucket's checksum fails, so act on it only after `Ok`.
+    pub fn visit(
+        &mut self,
+        range: &RangeInclusive<u64>,
+        mut each: impl FnMut(&Entry) -> Result<()>,
+    ) -> Result<()> {
+        self.index.slabs().try_for_each(|slab| self.visit_slab(slab, range, &mut each))
+    }
+
+    pub(super) fn visit_slab(
+        &mut self,
+        slab: Slab,
+        range: &RangeInclusive<u64>,
+        mut each: impl FnMut(&Entry) -> Result<()>,
+    ) -> Result<()> {
+        const READ_ENTRIES: u32 = 4096;
+        let Self { index, file, directory, entries } = self;
+        let damaged = || Error::damage(file.path(), "a checksum is wrong");
+        // A bucket starts where the one before it ends.
+        let first = slab.bucket(*range.start());
+        let before = first.min(1);
+        directory.resize(before + slab.buckets_in(range), [0; 2]);
+        file.read_at(bytemuck::cast_slice_mut(directory), slab.offset + 8 * (first - before) as u64)?;
+        let mut next = if before == 0 { 0 } else { directory[0][0] };
+        let last_end = directory[directory.len() - 1][0];
+        let mut loaded = next..next;
+        for (bucket, &[end, stated_crc]) in (first..).zip(&directory[before..]) {
+            if next > end || end > last_end || last_end > slab.entries {
+                return Err(damaged());
+            }
+            let mut crc = index.checksum(slab, bucket, next);
+            while next < end {
+                if next == loaded.end {
+                    loaded = next..last_end.min(next + READ_ENTRIES);
+                    entries.resize(entries.len().max(loaded.len()), Entry::zeroed());
+                    file.read_at(
+                        bytemuck::cast_slice_mut(&mut entries[..loaded.len()]),
+                        slab.entry_offset(next),
+                    )?;
+                }
+                let some =
+                    &entries[(next - loaded.start) as usize..(end.min(loaded.end) - loaded.start) as usize];
+                crc.update(bytemuck::cast_slice(some));
+                some.iter().filter(|entry| range.contains(&entry.fingerprint)).try_for_each(&mut each)?;
+                next += some.len() as u32;
+            }
+            if crc.finalize() != stated_crc {
+                return Err(damaged());
+            }
+        }
+        Ok(())
+    }
+}
+
+pub(crate) struct IndexWriter {
+    index: Index,
+    file: File,
+    /// The entries as they came, then room for them in bucket order.
+    memory: MmapMut,
+    pending: usize,
+}
+
+impl IndexWriter {
+    /// Goes on after the slabs that `index` lists, and drops any others.
+    pub fn open(
+        disk: &Disk,
+        dir: &Path,
+        index: Index,
+        slab_entries: usize,
+        huge_pages: bool,
+    ) -> Result<Self> {
+        let file = disk.open(&dir.join(&index.name), Access::Update)?;
+        file.set_len(index.bytes())?;
+        let memory = large_buffer(2 * slab_entries * size_of::<Entry>(), huge_pages)?;
+        Ok(Self { index, file, memory, pending: 0 })
+    }
+
+    pub fn note_account(&mut self, account: AccountTag) {
+        if self.index.accounts().is_some() {
+            self.index.accounts.insert(account);
+        }
+    }
+
+    pub fn extend(&mut self, mut entries: &[Entry]) -> Result<()> {
+        while !entries.is_empty() {
+            let all: &mut [Entry] = bytemuck::cast_slice_mut(&mut self.memory);
+            let capacity = all.len() / 2;
+            let (now, later) = entries.split_at(entries.len().min(capacity - self.pending));
+            all[self.pending..][..now.len()].copy_from_slice(now);
+            self.pending += now.len();
+            entries = later;
+            if self.pending == capacity {
+                self.flush()?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Writes what is pending as a slab. The file is not synced.
+    pub fn flush(&mut self) -> Result<&Index> {
+        let count = std::mem::take(&mut self.pending);
+        if count == 0 {
+            return Ok(&self.index);
+        }
+        if self.index.slabs.is_empty() {
+            self.file.write_at(MAGIC, 0)?;
+        }
+        let slab = Slab { offset: self.index.bytes().max(MAGIC.len() as u64), entries: count as u32 };
+        let (pending, ordered) = bytemuck::cast_slice_mut::<_, Entry>(&mut self.memory).split_at_mut(count);
+        let mut ends = vec![0u32; 1 << slab.bits()];
+        let mut days = self.index.days.unwrap_or((u16::MAX, 0));
+        for entry in pending.iter() {
+            ends[slab.bucket(entry.fingerprint)] += 1;
+            days = (days.0.min(entry.day()), days.1.max(entry.day()));
+        }
+        ends.iter_mut().fold(0, |start, slot| start + std::mem::replace(slot, start));
+        for entry in pending.iter() {
+            let slot = &mut ends[slab.bucket(entry.fingerprint)];
+            ordered[*slot as usize] = *entry;
+            *slot += 1;
+        }
+        let mut start = 0;
+        let directory = ends.iter().enumerate().map(|(bucket, &end)| {
+            let mut crc = self.index.checksum(slab, bucket, start);
+            crc.update(bytemuck::cast_slice(&ordered[start as usize..end as usize]));
+            start = end;
+            [end, crc.finalize()]
+        });
+        self.file.write_at(bytemuck::cast_slice(&directory.collect::<Vec<_>>()), slab.offset)?;
+        self.file.write_at(bytemuck::cast_slice(&ordered[..count]), slab.entry_offset(0))?;
+        self.index.slabs.push(slab.entries);
+        self.index.days = Some(days);
+        Ok(&self.index)
+    }
+}

@@ -1,0 +1,164 @@
+//! What earlier jobs have paid, so that nothing is paid twice.
+//!
+//! The ledger is a folder: one index file for each job, and a small catalog of the jobs' claims. The
+//! catalog is replaced whole, under a lock, and that one rename commits every change.
+
+mod block_id;
+mod entry;
+mod index;
+mod screen;
+
+use std::path::{Path, PathBuf};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+pub(crate) use block_id::{BlockId, MessageTag};
+pub(crate) use entry::{AccountTag, Basis, Entry};
+pub(crate) use index::{Index, IndexWriter};
+pub(crate) use screen::{Findings, OnHeld, Screening};
+
+use crate::error::{Error, Result};
+use crate::storage::{Disk, Stored};
+
+/// A claim is dropped this long after the job was built and its last payment was due.
+const RETENTION_DAYS: i64 = 400;
+const SECONDS_A_DAY: i64 = 86_400;
+
+/// One job's hold on its payments.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Claim {
+    pub job: String,
+    /// In seconds since 1970.
+    pub claimed_at: i64,
+    /// Its documents, in the order of their payments' places.
+    pub messages: Vec<ClaimedMessage>,
+    pub indexes: Vec<Index>,
+    /// The job is void. The claim stays, because the bank may yet say that it has paid.
+    pub released: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct ClaimedMessage {
+    pub id: String,
+    pub payments: u64,
+}
+
+impl Claim {
+    pub fn new(job: String, messages: Vec<ClaimedMessage>, indexes: Vec<Index>) -> Self {
+        Self { job, claimed_at: Timestamp::now().as_second(), messages, indexes, released: false }
+    }
+
+    /// Its files in the ledger's folder.
+    fn files(&self) -> impl Iterator<Item = &str> {
+        self.indexes.iter().map(|index| index.name.as_str())
+    }
+
+    fn has_expired(&self, now: i64) -> bool {
+        let last_day = self.indexes.iter().filter_map(Index::last_day).max().map_or(0, i64::from);
+        last_day.max(self.claimed_at / SECONDS_A_DAY) + RETENTION_DAYS < now / SECONDS_A_DAY
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Catalog {
+    pub claims: Vec<Claim>,
+}
+
+impl Stored for Catalog {
+    const NAME: &'static str = "paysort-ledger";
+    const VERSION: u32 = 1;
+}
+
+impl Catalog {
+    pub fn claim(&self, job: &str) -> Option<&Claim> {
+        self.claims.iter().find(|claim| claim.job == job)
+    }
+
+    /// The claims that hold payments, but for those of some jobs.
+    pub fn live_claims(&self, except: &[Option<&str>]) -> Vec<&Claim> {
+        self.claims.iter().filter(|claim| !claim.released && !except.contains(&Some(&claim.job))).collect()
+    }
+
+    /// Adds a claim, in the place of an earlier one of its job.
+    pub fn enter(&mut self, claim: Claim) {
+        self.withdraw(&claim.job);
+        self.claims.push(claim);
+    }
+
+    /// Lets the job's payments be built again.
+    pub fn release(&mut self, job: &str) {
+        self.claims.iter_mut().filter(|claim| claim.job == job).for_each(|claim| claim.released = true);
+    }
+
+    /// Forgets a job that never published anything.
+    pub fn withdraw(&mut self, job: &str) {
+        self.claims.retain(|claim| claim.job != job);
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Ledger {
+    disk: Disk,
+    dir: PathBuf,
+}
+
+impl Ledger {
+    pub fn new(disk: &Disk, dir: PathBuf) -> Self {
+        Self { disk: disk.clone(), dir }
+    }
+
+    pub fn dir(&self) -> &Path {
+        &self.dir
+    }
+
+    fn catalog_path(&self) -> PathBuf {
+        self.dir.join("catalog")
+    }
+
+    /// Starts an empty ledger, unless another process just did.
+    pub fn create(&self) -> Result<()> {
+        self.disk.create_dirs(&self.dir)?;
+        let _lock = self.disk.lock(&self.dir.join("lock"))?;
+        if self.disk.exists(&self.catalog_path())? {
+            return self.disk.sync_dir(&self.dir);
+        }
+        Catalog::default().save(&self.disk, &self.catalog_path())
+    }
+
+    /// A missing catalog is damage, never an empty ledger.
+    pub fn catalog(&self) -> Result<Catalog> {
+        let path = self.catalog_path();
+        let catalog = Catalog::load(&self.disk, &path);
+        catalog
+            .and_then(|found| found.ok_or_else(|| Error::damage(&path, "it is missing")))
+            .map_err(Self::unreadable)
+    }
+
+    /// Adds what to do about it to an error in reading the ledger.
+    pub fn unreadable(error: Error) -> Error {
+        if error.cause() != crate::error::Cause::Damage {
+            return error;
+        }
+        Error::machine(error.message()).and(
+            "Without it a payment could be paid twice. Restore the state folder from a backup, \
+             or start a new one with --state-dir and check for repeats by hand.",
+        )
+    }
+
+    /// Changes the catalog in one step. No other process changes it between the reading and the writing.
+    pub fn update<T>(&self, change: impl FnOnce(&mut Catalog) -> Result<T>) -> Result<T> {
+        let _lock = self.disk.lock(&self.dir.join("lock"))?;
+        let before = self.catalog()?;
+        let (mut catalog, now) = (before.clone(), Timestamp::now().as_second());
+        catalog.claims.retain(|claim| !claim.has_expired(now));
+        let result = change(&mut catalog)?;
+        catalog.save(&self.disk, &self.catalog_path())?;
+        let kept: std::collections::HashSet<_> = catalog.claims.iter().flat_map(Claim::files).collect();
+        for name in before.claims.iter().flat_map(Claim::files).filter(|name| !kept.contains(name)) {
+            // The change is made. A file that stays behind only takes room.
+            let _ = self.disk.remove(&self.dir.join(name));
+        }
+        Ok(result)
+    }
+}

@@ -1,0 +1,141 @@
+//! Turns `--memory` and `--threads` into the size of every large buffer.
+
+use std::time::Duration;
+
+use crate::error::{Error, Result};
+use crate::input::CHUNK_BYTES;
+use crate::settings::{ByteSize, Resources};
+use crate::sort::Sizes;
+use crate::storage::{BLOCK, Buffers};
+
+const MIB: usize = 1 << 20;
+/// The program, its stacks and all small things.
+const FIXED_BYTES: usize = 7 * MIB;
+/// A chunk of input or a batch of output, and the frames of one run.
+const THREAD_BYTES: usize = 2 * MIB;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Budget {
+    pub memory: usize,
+    pub threads: usize,
+    /// What a workbook or a compressed input may hold.
+    pub source_bytes: usize,
+    pub chunk_bytes: usize,
+    pub sort: Sizes,
+    /// A second, small sorter that runs beside the first.
+    pub verdicts: Sizes,
+    /// The text that a worker renders at a time.
+    pub batch_bytes: usize,
+    pub stream_buffer_bytes: usize,
+    pub slab_entries: usize,
+    /// The most work that a power cut can undo.
+    pub checkpoint_interval: Duration,
+    /// The least growth of a document that is worth a checkpoint.
+    pub checkpoint_bytes: u64,
+    /// Whether the disk is waited for on a thread of its own.
+    pub background: bool,
+}
+
+impl Budget {
+    pub const LEAST_MEMORY: ByteSize = ByteSize(32 << 20);
+    pub const DEFAULT_MEMORY: ByteSize = ByteSize(256 << 20);
+
+    pub fn new(resources: &Resources) -> Result<Self> {
+        let memory = resources.memory.unwrap_or(Self::DEFAULT_MEMORY);
+        if memory < Self::LEAST_MEMORY {
+            return Err(Error::usage(format!("--memory is {memory}, and must be 32MiB or more")));
+        }
+        let threads = match resources.threads {
+            Some(0) => return Err(Error::usage("--threads must be 1 or more")),
+            Some(threads) => threads,
+            None => std::thread::available_parallelism().map_or(1, usize::from),
+        };
+        let memory = usize::try_from(memory.0).unwrap_or(usize::MAX);
+        Ok(Self::share(memory, threads.min(memory / (16 * MIB)).min(32), 0))
+    }
+
+    /// What is left when `bytes` go to something else.
+    pub fn without(&self, bytes: usize) -> Self {
+        if self.chunk_bytes == CHUNK_BYTES { Self::share(self.memory, self.threads, bytes) } else { *self }
+    }
+
+    /// What each thread may hold of an index. Runs that never spilled are still in memory then.
+    pub fn screen_bytes(&self) -> usize {
+        self.sort.merge_bytes / 2 / self.threads
+    }
+
+    fn share(memory: usize, threads: usize, taken: usize) -> Self {
+        // Offsets into a wave have 32 bits.
+        let free =
+            memory.saturating_sub(FIXED_BYTES + threads * THREAD_BYTES + taken).clamp(4 * MIB, 4096 * MIB);
+        let percent = |share: usize| free / 100 * share;
+        // A job that stays in memory holds its wave and its runs at once.
+        let in_memory_bytes = percent(44);
+        let wave_bytes = in_memory_bytes.max(percent(80).min(64 * MIB));
+        let sort = Sizes {
+            label: 'p',
+            wave_bytes,
+            in_memory_bytes,
+            partitions: (wave_bytes / (8 * MIB)).min(2 * threads).clamp(2, 16),
+            frame_bytes: (free / 2048).clamp(12 << 10, 64 << 10),
+            segment_bytes: MIB,
+            merge_bytes: percent(50),
+        };
+        let side = percent(8).min(32 * MIB);
+        let verdicts = Sizes {
+            label: 'v',
+            wave_bytes: side,
+            partitions: 1,
+            frame_bytes: 8 << 10,
+            merge_bytes: side,
+            ..sort
+        };
+        Self {
+            memory,
+            threads,
+            source_bytes: (memory / 4).clamp(8 * MIB, 1024 * MIB),
+            chunk_bytes: CHUNK_BYTES,
+            sort,
+            verdicts,
+            batch_bytes: 320 << 10,
+            stream_buffer_bytes: (percent(16) / Buffers::COUNT).min(4 * MIB).next_multiple_of(BLOCK),
+            slab_entries: (percent(20) / 64).min(1 << 19),
+            checkpoint_interval: Duration::from_millis(1500),
+            checkpoint_bytes: 32 << 20,
+            background: true,
+        }
+    }
+
+    /// Buffers so small that a few dozen rows take every path.
+    #[cfg(test)]
+    pub fn tiny(threads: usize) -> Self {
+        let sort = Sizes {
+            label: 'p',
+            wave_bytes: 2500 * threads,
+            in_memory_bytes: 1500,
+            partitions: 2,
+            frame_bytes: 400,
+            segment_bytes: 700,
+            merge_bytes: 4000,
+        };
+        Self {
+            chunk_bytes: 600,
+            sort,
+            verdicts: Sizes {
+                label: 'v',
+                wave_bytes: 400,
+                partitions: 1,
+                frame_bytes: 60,
+                merge_bytes: 400,
+                ..sort
+            },
+            batch_bytes: 1500,
+            stream_buffer_bytes: 2 * BLOCK,
+            slab_entries: 16,
+            checkpoint_interval: Duration::from_secs(3600),
+            checkpoint_bytes: 4000,
+            background: threads > 1,
+            ..Self::share(256 * MIB, threads, 0)
+        }
+    }
+}

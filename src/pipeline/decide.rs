@@ -1,0 +1,107 @@
+//! The careful way: passes that settle the verdicts before anything is sorted for the document.
+//!
+//! Their order is fixed: ids, field rules, the ledger. So a bad row keeps its id, and only a good row
+//! is looked for in the ledger.
+
+use super::Pipeline;
+use super::gather::Content;
+use super::ids::Judge;
+use super::inputs::{Batch, Mark, Pass};
+use super::sift::{OnBad, Sifter};
+use super::verdicts::{Verdict, VerdictReader, VerdictWriter};
+use crate::document::{Block, Record};
+use crate::error::Result;
+use crate::ledger::{AccountTag, Entry, Index, IndexWriter};
+use crate::settings::Repeats;
+use crate::sort::Run;
+
+/// A worker of [`Pipeline::visit_payments`].
+#[derive(Default)]
+struct Visitor<T> {
+    batch: Batch,
+    sifter: Sifter,
+    gathered: T,
+}
+
+impl<T> AsMut<Batch> for Visitor<T> {
+    fn as_mut(&mut self) -> &mut Batch {
+        &mut self.batch
+    }
+}
+
+impl Pipeline<'_> {
+    pub(super) fn decide(&mut self) -> Result<Vec<Run>> {
+        let (spill, mut verdicts) = (self.spill.clone(), Vec::new());
+        if self.form.is_payments() {
+            let writer = VerdictWriter::new(&spill, self.budget.verdicts)?;
+            let mut judge = Judge::new(writer, self.settings.keep_latest.is_some());
+            self.scan(Content::Ids, |piece| judge.judge(piece))?;
+            self.drop_fill()?;
+            judge.verdicts.finish(&mut verdicts)?;
+            if self.settings.repeats == Repeats::Skip {
+                self.skip_repeats(&mut verdicts)?;
+            }
+        }
+        Ok(verdicts)
+    }
+
+    fn skip_repeats(&mut self, verdicts: &mut Vec<Run>) -> Result<()> {
+        let (disk, spill, renderer) = (self.disk, self.spill.clone(), self.renderer());
+        let (dir, name) = (self.target.index_dir.clone(), format!("{}.trial", self.target.index_name));
+        let mut index =
+            IndexWriter::open(disk, &dir, Index::new(name.clone()), self.budget.slab_entries, false)?;
+        let is_debit = self.form.is_debit();
+        self.visit_payments(
+            verdicts,
+            |(block, entries, accounts): &mut (Block, Vec<Entry>, Vec<AccountTag>), _, line, record| {
+                renderer.block(record.head(), record.key_len(), block);
+                renderer.facts(block, record.body(), |facts| {
+                    let account = AccountTag::of(facts.ordering_account, is_debit);
+                    accounts.push(account);
+                    Entry::push(entries, account, facts, record.amount, line, 0);
+                });
+                Ok(())
+            },
+            |(_, entries, accounts)| {
+                accounts.drain(..).for_each(|account| index.note_account(account));
+                index.extend(entries.drain(..).as_slice())
+            },
+        )?;
+        let trial = [index.flush()?.clone()];
+        drop(index);
+        let mut writer = VerdictWriter::new(&spill, self.budget.verdicts)?;
+        self.screen(self.earlier, &trial, true, &mut |line| writer.push(line, &Verdict::AlreadyPaid))?;
+        disk.remove(&dir.join(name))?;
+        writer.finish(verdicts)
+    }
+
+    /// Shows `visit` every row that `verdicts` and the field rules let through, on any thread, and then
+    /// shows `commit` what it has gathered from each chunk, in input order.
+    fn visit_payments<T: Default + Send>(
+        &mut self,
+        verdicts: &[Run],
+        visit: impl Fn(&mut T, (usize, &crate::input::Row), u32, &Record) -> Result<()> + Sync,
+        mut commit: impl FnMut(&mut T) -> Result<()> + Send,
+    ) -> Result<()> {
+        let (inputs, spill, monitor) = (self.inputs()?, self.spill.clone(), self.monitor);
+        let mut pass = Pass::new(inputs, Mark::default(), VerdictReader::new(&spill, verdicts)?, monitor);
+        let mut workers: Vec<_> = (0..self.budget.threads).map(|_| Visitor::<T>::default()).collect();
+        let work = |Visitor { batch, sifter, gathered }: &mut Visitor<T>| {
+            let input = batch.input;
+            batch.rows(|line, row, verdict| {
+                let is_good = sifter.sift((inputs, input), (line, row, verdict), OnBad::Skip)?;
+                if is_good { visit(gathered, (input, row), line, &sifter.record) } else { Ok(()) }
+            })
+        };
+        self.passes += 1;
+        pass.read(
+            self.pool,
+            &mut workers,
+            |_, _| monitor.must_stop(),
+            work,
+            Some(&mut |worker| commit(&mut worker.gathered)),
+        )?;
+        monitor.go_on()?;
+        self.note_pass(&pass.mark)
+    }
+}

@@ -1,0 +1,343 @@
+//! The way from rows to staged documents. It knows checkpoints, but no journal and no publishing.
+//!
+//! ```text
+//! [decide] ──► gather ──► [plan] ──► write ──► screen
+//!  verdicts    sorted     the cuts   documents  the index, against itself
+//!  on rows     runs       of a split and index  and against the ledger
+//! ```
+//!
+//! Most inputs are clean, so a job first goes the quick way, without `decide`. A bad row or a repeated
+//! fingerprint raises a *doubt*, and the job starts again the careful way.
+
+mod budget;
+mod checkpoint;
+mod decide;
+mod findings;
+mod gather;
+mod ids;
+mod inputs;
+mod monitor;
+mod rejects;
+mod render;
+mod sift;
+mod split;
+mod verdicts;
+mod write;
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use rayon::ThreadPool;
+use serde::{Deserialize, Serialize};
+
+pub(crate) use budget::Budget;
+pub(crate) use checkpoint::{Checkpoint, Progress};
+pub(crate) use inputs::{Inputs, Mark, Named, Opener};
+pub use monitor::{Event, Stage};
+pub(crate) use monitor::{Listener, Monitor};
+pub(crate) use rejects::START as REJECTS_START;
+pub(crate) use sift::Intake;
+pub(crate) use split::asks_to_split;
+
+use crate::document::{Form, Renderer, Sum};
+use crate::error::{Cause, Error, Result};
+use crate::ledger::{Claim, Findings, Index, Ledger, Screening};
+use crate::settings::{ByteSize, Repeats, Settings};
+use crate::sort::{Position, Spill};
+use crate::storage::{Background, Disk, Extent};
+
+/// What a job fixes before it starts, so that a resumed run writes the same bytes.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Header {
+    pub message_id: String,
+    pub created_at: String,
+}
+
+/// Where the pipeline puts what it makes.
+pub(crate) struct Target {
+    /// Where checkpoints go. Without one, it is a check: no document is written.
+    pub job_dir: Option<PathBuf>,
+    /// The document's final name. It is staged beside that.
+    pub output: PathBuf,
+    /// Tells this job's staged files from another's.
+    pub job: String,
+    /// The staged rejects file.
+    pub rejects: Option<PathBuf>,
+    pub index_dir: PathBuf,
+    pub index_name: String,
+}
+
+impl Target {
+    fn writes_documents(&self) -> bool {
+        self.job_dir.is_some()
+    }
+
+    /// How the names of a job's staged files start. They are hidden and do not end in `.xml`, so that
+    /// no uploader takes them.
+    pub fn staged_prefix(job: &str) -> String {
+        format!(".paysort-{job}-")
+    }
+
+    pub fn stage(beside: &Path, job: &str, what: impl std::fmt::Display) -> PathBuf {
+        beside.with_file_name(format!("{}{what}.tmp", Self::staged_prefix(job)))
+    }
+
+    pub fn staged(&self, part: usize) -> PathBuf {
+        Self::stage(&self.output, &self.job, part + 1)
+    }
+
+    pub fn part_id(message_id: &str, part: usize) -> String {
+        format!("{message_id}-{:04}", part + 1)
+    }
+}
+
+/// What the pipeline works with and never changes.
+#[derive(Clone, Copy)]
+pub(crate) struct Tools<'a> {
+    pub disk: &'a Disk,
+    pub pool: &'a ThreadPool,
+    pub background: &'a Background,
+    pub monitor: &'a Monitor,
+    pub settings: &'a Settings,
+    pub form: &'a Form,
+    pub header: &'a Header,
+    pub target: &'a Target,
+    /// A job whose rows are all sorted can finish without them.
+    pub inputs: Result<&'a Inputs<'a>, &'a Error>,
+    pub ledger: &'a Ledger,
+    /// The claims that this job's payments must not be among.
+    pub earlier: &'a [&'a Claim],
+}
+
+pub(crate) struct Pipeline<'a> {
+    disk: &'a Disk,
+    pool: &'a ThreadPool,
+    background: &'a Background,
+    monitor: &'a Monitor,
+    settings: &'a Settings,
+    form: &'a Form,
+    header: &'a Header,
+    target: &'a Target,
+    inputs: Result<&'a Inputs<'a>, &'a Error>,
+    ledger: &'a Ledger,
+    earlier: &'a [&'a Claim],
+    budget: Budget,
+    spill: Arc<Spill>,
+    pub progress: Progress,
+    saver: checkpoint::Saver,
+    estimate: Option<gather::Estimate>,
+    /// Rows that an earlier run had taken in, and times that this one has read the input.
+    pub resumed_rows: u64,
+    pub passes: u64,
+}
+
+/// One staged document.
+pub(crate) struct Staged {
+    pub message_id: String,
+    pub payments: u64,
+    pub sum: Sum,
+    pub extent: Extent,
+}
+
+/// What a pipeline has made, all of it synced.
+pub(crate) struct Made {
+    pub documents: Vec<Staged>,
+    pub is_split: bool,
+    pub groups: u64,
+    pub indexes: Vec<Index>,
+    /// Payments that earlier jobs hold, and that `--allow-repeats` has let through.
+    pub repeats: Findings,
+}
+
+impl<'a> Pipeline<'a> {
+    pub fn new(tools: Tools<'a>, budget: Budget, spill: Arc<Spill>) -> Self {
+        let Tools {
+            disk,
+            pool,
+            background,
+            monitor,
+            settings,
+            form,
+            header,
+            target,
+            inputs,
+            ledger,
+            earlier,
+        } = tools;
+        // Uncompressed runs take up to as much as plain text does; of other inputs the size says little.
+        if spill.cap().is_some_and(|cap| {
+            inputs.map_or(true, |inputs| !inputs.are_plain() || cap < spill.used_bytes() + inputs.bytes())
+        }) {
+            spill.start_compressing();
+        }
+        let (progress, saver) = Default::default();
+        Self {
+            disk,
+            pool,
+            background,
+            monitor,
+            settings,
+            form,
+            header,
+            target,
+            inputs,
+            ledger,
+            earlier,
+            budget,
+            spill,
+            progress,
+            saver,
+            estimate: None,
+            resumed_rows: 0,
+            passes: 0,
+        }
+    }
+
+    /// Goes on from [`Pipeline::progress`] to the end.
+    pub fn run(&mut self) -> Result<Made> {
+        if let Ok(inputs) = self.inputs {
+            self.progress.columns.clone_from(&inputs.list[0].columns);
+        }
+        self.progress.is_careful |=
+            self.settings.keep_latest.is_some() || self.settings.repeats == Repeats::Skip;
+        let mut repairs = 0;
+        loop {
+            let error = match self.attempt() {
+                Ok(made) => return Ok(made),
+                Err(error) => error,
+            };
+            // The checkpoints that are queued are progress, whatever has happened since.
+            let synced = self.background.wait();
+            match error.cause() {
+                Cause::Doubt if self.progress.is_careful => return Err(self.report_faults()?),
+                Cause::Doubt => {
+                    self.progress.is_careful = true;
+                    self.start_over()?;
+                }
+                Cause::Damage if repairs < 4 => {
+                    self.repair(error)?;
+                    repairs += 1;
+                }
+                _ => return synced.and(Err(error)),
+            }
+        }
+    }
+
+    fn attempt(&mut self) -> Result<Made> {
+        self.spill.keep_only(&[self.budget.sort.label, self.budget.verdicts.label], self.progress.runs())?;
+        if self.progress.is_careful && self.progress.verdicts.is_none() {
+            self.progress.verdicts = Some(self.decide()?);
+        }
+        if self.progress.intake.is_none() {
+            self.fill(gather::Content::Payments, &Position::default())?;
+        }
+        let intake = self.intake();
+        if intake.rows != intake.tally.payments + intake.rejected + intake.superseded + intake.skipped {
+            return Err(render::miscount("not every row is accounted for"));
+        }
+        if intake.rejected > 0 && self.settings.rejects.is_none() {
+            return Err(sift::doubt());
+        }
+        intake.tally.check_whole(self.settings)?;
+        self.check_totals_rows()?;
+        if intake.tally.payments == 0 && (self.form.is_payments() || intake.rows > 0) {
+            let (documents, indexes, repeats) = Default::default();
+            return Ok(Made { documents, is_split: false, groups: 0, indexes, repeats });
+        }
+        if self.progress.parts.is_none() {
+            self.progress.parts = Some(self.plan()?);
+        }
+        let parts = self.progress.parts.clone().unwrap_or_default();
+        let written = self.write(&parts)?;
+
+        // The disk is busy with the last syncs, and the cores are free.
+        let indexes = Vec::from_iter(written.index.clone());
+        let repeats = self.screen(self.earlier, &indexes, self.progress.is_careful, &mut |_| Ok(()))?;
+        if repeats.id_may_repeat {
+            return Err(sift::doubt());
+        }
+        if !repeats.held.is_empty() && self.settings.repeats != Repeats::Allow {
+            return Err(self.report_held(&repeats));
+        }
+        self.background.wait()?;
+        self.inputs.map_or(Ok(()), Inputs::check_untouched)?;
+
+        let is_split = parts[0].edges.is_some();
+        let documents = parts.iter().zip(written.extents()).enumerate().map(|(number, (part, extent))| {
+            let id = &self.header.message_id;
+            let message_id = if is_split { Target::part_id(id, number) } else { id.clone() };
+            Staged { message_id, payments: part.payments, sum: part.sum, extent }
+        });
+        Ok(Made { documents: documents.collect(), is_split, groups: written.groups(), indexes, repeats })
+    }
+
+    /// Gives up what a damaged work file belongs to. The document so far is kept if it can be.
+    fn repair(&mut self, damage: Error) -> Result<()> {
+        if damage.cause() != Cause::Damage {
+            return Err(damage);
+        }
+        if let Err(gone) = self.inputs {
+            return Err(damage.and(format!("It cannot be rebuilt: {}", gone.message())));
+        }
+        self.monitor.note(&format!("{}; rebuilding that part from the input", damage.message()));
+        self.resumed_rows = 0;
+        let rows = self.spill.dir().join(self.budget.sort.label.to_string());
+        if damage.message().starts_with(&*rows.to_string_lossy()) {
+            self.drop_fill()
+        } else {
+            self.start_over()
+        }
+    }
+
+    /// Looks for the payments of a finished run among more claims.
+    pub fn screen_against(&self, earlier: &[&Claim], indexes: &[Index]) -> Result<Findings> {
+        if earlier.is_empty() {
+            Ok(Findings::default())
+        } else {
+            self.screen(earlier, indexes, true, &mut |_| Ok(()))
+        }
+    }
+
+    fn screen(
+        &self,
+        earlier: &[&Claim],
+        indexes: &[Index],
+        ids_are_distinct: bool,
+        on_held: crate::ledger::OnHeld,
+    ) -> Result<Findings> {
+        let screening = Screening {
+            ledger: self.ledger,
+            own: (indexes, &self.target.index_dir),
+            earlier,
+            days: self.settings.repeat_days(),
+            ids_are_distinct,
+            memory: self.budget.screen_bytes(),
+        };
+        self.pool.install(|| screening.run(on_held))
+    }
+
+    /// Adds to a full disk's error how much room `what` needs.
+    fn lacks_room(&self, error: Error, dir: &Path, (bytes, what): (u64, &str)) -> Error {
+        if !matches!(error.cause(), Cause::Io(io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)) {
+            return error;
+        }
+        error.and(format!(
+            "About {bytes} bytes ({}) are needed in {} for {what}. Free them, or cap the work files with --disk, or move them with --work-dir.",
+            ByteSize(bytes),
+            dir.display()
+        ))
+    }
+
+    fn inputs(&self) -> Result<&'a Inputs<'a>> {
+        self.inputs.map_err(Error::clone)
+    }
+
+    pub fn intake(&self) -> &Intake {
+        self.progress.intake.as_ref().expect("all rows have been sifted")
+    }
+
+    fn renderer(&self) -> Renderer {
+        self.form.renderer(&self.progress.columns)
+    }
+}

@@ -1,0 +1,186 @@
+//! Cuts the merge into batches, which is serial and cheap, and renders a batch, which is neither.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use super::gather::Fill;
+use super::sift::doubt;
+use super::split::Part;
+use super::{Header, Target};
+use crate::document::{Block, Message, Renderer, Sum};
+use crate::error::{Error, Result};
+use crate::ledger::{AccountTag, BlockId, Entry, MessageTag};
+use crate::sort::{Merge, Totals, records};
+use crate::storage::Extent;
+
+/// Where the next payment goes.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Slicer {
+    /// The payments before it in the job, and in its document.
+    pub place: u64,
+    in_part: u64,
+    pub part: usize,
+    /// The payments that the open block still lacks.
+    block_lacks: u64,
+    head: Vec<u8>,
+    pub groups: u64,
+}
+
+/// Payments of one block.
+struct Slice {
+    head: Range<usize>,
+    key_len: usize,
+    records: Range<usize>,
+    /// What the block states, if it starts here.
+    opens: Option<Totals>,
+    closes: bool,
+}
+
+/// What was rendered of a document, added up from the payments themselves.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Rendered {
+    pub payments: Totals,
+    /// What its blocks state.
+    pub stated: Totals,
+    pub sum: Sum,
+}
+
+/// A stretch of one document.
+#[derive(Default)]
+pub(super) struct Batch {
+    pub part: usize,
+    starts_part: bool,
+    pub ends_part: bool,
+    first_place: u64,
+    bytes: Vec<u8>,
+    slices: Vec<Slice>,
+    block: Block,
+    pub text: Vec<u8>,
+    pub extent: Extent,
+    pub entries: Vec<Entry>,
+    pub accounts: Vec<AccountTag>,
+    pub rendered: Rendered,
+}
+
+pub(super) fn miscount(what: &str) -> Error {
+    Error::machine(format!("{what}; nothing is published. This is a fault of the machine or of paysort"))
+}
+
+impl Slicer {
+    /// Returns false if the merge has nothing left.
+    pub fn fill(
+        &mut self,
+        batch: &mut Batch,
+        merge: &mut Merge,
+        (fill, parts): (&Fill, &[Part]),
+        text_bytes: usize,
+    ) -> Result<bool> {
+        let lost = || miscount("the sorted payments are not those that were read");
+        let Some(part) = parts.get(self.part) else {
+            return if merge.piece().is_none() { Ok(false) } else { Err(lost()) };
+        };
+        // How much a record grows depends on the format and the data, so the last batch is the guide.
+        let wanted = batch.bytes.len() * text_bytes / batch.text.len().max(batch.bytes.len()).max(1);
+        batch.bytes.clear();
+        batch.slices.clear();
+        (batch.part, batch.starts_part, batch.first_place) = (self.part, self.in_part == 0, self.place);
+        while self.in_part < part.payments && batch.bytes.len() <= wanted {
+            let Some(piece) = merge.piece() else { break };
+            let mut opens = None;
+            if self.block_lacks == 0 {
+                if self.place > 0 && self.head.starts_with(piece.key()) && self.head != piece.head {
+                    return Err(doubt());
+                }
+                piece.head.clone_into(&mut self.head);
+                let mut group = piece.group;
+                if fill.window.until.as_ref().is_some_and(|until| until.head == piece.head) {
+                    group += fill.overhang;
+                }
+                let block = match part.edges {
+                    Some((first, _)) if self.in_part == 0 => first,
+                    Some((_, last)) if group.count >= part.payments - self.in_part => last,
+                    _ => group,
+                };
+                (opens, self.block_lacks) = (Some(block), block.count);
+                self.groups += 1;
+            } else if self.head != piece.head {
+                return Err(lost());
+            }
+            let piece = piece.first(self.block_lacks);
+            self.block_lacks -= piece.count;
+            self.in_part += piece.count;
+            self.place += piece.count;
+            let mut keep = |bytes: &[u8]| {
+                batch.bytes.extend_from_slice(bytes);
+                batch.bytes.len() - bytes.len()..batch.bytes.len()
+            };
+            let (head, records) = (keep(piece.head), keep(piece.records));
+            batch.slices.push(Slice {
+                head,
+                key_len: piece.key_len,
+                records,
+                opens,
+                closes: self.block_lacks == 0,
+            });
+            merge.advance(piece.count)?;
+        }
+        batch.ends_part = self.in_part >= part.payments;
+        if batch.ends_part {
+            (self.part, self.in_part) = (self.part + 1, 0);
+        }
+        Ok(batch.ends_part || !batch.slices.is_empty())
+    }
+}
+
+impl Batch {
+    pub fn render(&mut self, renderer: &Renderer, header: &Header, parts: &[Part], is_debit: bool) {
+        let Self { bytes, slices, block, text, entries, accounts, rendered, .. } = self;
+        let part = &parts[self.part];
+        let id = if part.edges.is_some() {
+            Target::part_id(&header.message_id, self.part)
+        } else {
+            header.message_id.clone()
+        };
+        let message_tag = MessageTag::of(&id);
+        text.clear();
+        entries.clear();
+        accounts.clear();
+        *rendered = Rendered::default();
+        if self.starts_part {
+            let message =
+                Message { id: &id, created_at: &header.created_at, payments: part.payments, sum: part.sum };
+            renderer.header(&message, slices.first().map_or(&[], |first| &bytes[first.head.clone()]), text);
+        }
+        let (mut place, mut account) = (self.first_place as u32, AccountTag::default());
+        for (index, slice) in slices.iter().enumerate() {
+            if index == 0 || slice.opens.is_some() {
+                renderer.block(&bytes[slice.head.clone()], slice.key_len, block);
+                account = AccountTag::of(block.ordering_account(), is_debit);
+            }
+            if let Some(totals) = slice.opens {
+                let id = BlockId { account, first_place: place, payments: totals.count as u32 };
+                renderer.open_block(block, &id.text(message_tag), totals.count, totals.sum, text);
+                rendered.stated += totals;
+                accounts.push(account);
+            }
+            let mut totals = Totals::default();
+            for record in records(&bytes[slice.records.clone()]) {
+                renderer.payment(block, place, record.amount, record.body, text, |facts| {
+                    Entry::push(entries, account, facts, record.amount, record.line, place);
+                });
+                totals += Totals::one(record.amount);
+                place += 1;
+            }
+            rendered.payments += totals;
+            rendered.sum.add(block, totals.sum);
+            if slice.closes {
+                renderer.close_block(text);
+            }
+        }
+        if self.ends_part {
+            renderer.footer(text);
+        }
+        self.extent = Extent::of(text);
+    }
+}

@@ -1,0 +1,162 @@
+//! Says what becomes of each row: paid, rejected, superseded or passed over.
+
+use serde::{Deserialize, Serialize};
+
+use super::inputs::{Input, Inputs, Mark};
+use super::rejects::Rejects;
+use super::verdicts::Verdict;
+use crate::document::{Checked, Record, Tally};
+use crate::error::{Cause, Error, ErrorKind, Fault, Faults, Result};
+use crate::input::Row;
+use crate::storage::Extent;
+
+/// The account of all rows: read = paid + rejected + superseded + skipped.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Intake {
+    /// Counted on its own, so that the sum can be checked. Rows of totals are not rows.
+    pub rows: u64,
+    pub tally: Tally,
+    pub rejected: u64,
+    pub superseded: u64,
+    /// Left out because an earlier job holds them.
+    pub skipped: u64,
+    /// The line of each row of totals, and the sum that it states.
+    pub totals_rows: Vec<(u32, Option<u128>)>,
+    pub faults: Faults,
+    /// How much of the rejects file is written.
+    pub rejects: Extent,
+}
+
+impl Intake {
+    /// Adds the counts of other rows. Faults and rejects have an order, and are added apart.
+    pub fn absorb(&mut self, other: Self) {
+        self.rows += other.rows;
+        self.tally.merge(&other.tally);
+        self.rejected += other.rejected;
+        self.superseded += other.superseded;
+        self.skipped += other.skipped;
+        self.totals_rows.extend(other.totals_rows);
+    }
+}
+
+/// What a pass does on meeting a bad row.
+#[derive(Clone, Copy)]
+pub(super) enum OnBad<'a> {
+    /// A bad row keeps its id, so ids must be settled first.
+    Doubt,
+    /// Word its faults, with the help of a pass that has seen all lines, and set it aside.
+    Report(&'a Mark, Option<&'a Rejects>),
+    /// Another pass reports it.
+    Skip,
+}
+
+/// One worker's buffers and counts.
+#[derive(Default)]
+pub(super) struct Sifter {
+    pub record: Record,
+    pub intake: Intake,
+    /// The rejects of the current chunk.
+    pub rejects: Vec<u8>,
+    faults: Vec<Fault>,
+}
+
+impl Sifter {
+    /// Returns whether the row is to be paid. If so, it is in `record`.
+    #[inline]
+    pub fn sift(
+        &mut self,
+        (inputs, input): (&Inputs, usize),
+        (line, row, verdict): (u32, &Row, Option<&Verdict>),
+        on_bad: OnBad,
+    ) -> Result<bool> {
+        let Self { record, intake, faults, .. } = self;
+        let binding = &inputs.list[input].binding;
+        intake.rows += 1;
+        let checked = match verdict {
+            None => binding.check(row, record, &mut intake.tally, faults),
+            Some(Verdict::Superseded) => {
+                intake.superseded += 1;
+                return Ok(false);
+            }
+            Some(Verdict::AlreadyPaid) => {
+                intake.skipped += 1;
+                return Ok(false);
+            }
+            Some(_) => {
+                binding.check(row, record, &mut Tally::default(), faults);
+                Checked::Bad
+            }
+        };
+        match checked {
+            Checked::Good => return Ok(true),
+            Checked::TotalsRow { amount } => {
+                intake.rows -= 1;
+                intake.totals_rows.push((line, amount));
+            }
+            Checked::Bad => self.reject((inputs, input), row, verdict, on_bad)?,
+        }
+        Ok(false)
+    }
+
+    #[cold]
+    fn reject(
+        &mut self,
+        (inputs, input): (&Inputs, usize),
+        row: &Row,
+        verdict: Option<&Verdict>,
+        on_bad: OnBad,
+    ) -> Result<()> {
+        self.intake.rejected += 1;
+        match on_bad {
+            OnBad::Doubt => return Err(doubt()),
+            OnBad::Skip => self.faults.clear(),
+            OnBad::Report(lines, rejects) => {
+                if let Some(fault) =
+                    verdict.and_then(|verdict| word(verdict, row, &inputs.list[input], inputs, lines))
+                {
+                    self.faults.insert(0, fault);
+                }
+                if let Some(rejects) = rejects {
+                    rejects.row(input, row, &self.faults, &mut self.rejects);
+                }
+                self.faults.drain(..).for_each(|fault| self.intake.faults.add(fault));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Sends the job back to take the careful way.
+pub(super) fn doubt() -> Error {
+    Error::new(ErrorKind::Data, Cause::Doubt, "the rows need a closer look")
+}
+
+/// "line 7", with the file's name if there are several.
+pub(super) fn describe(line: u32, inputs: &Inputs, lines: &Mark) -> String {
+    match lines.locate(line) {
+        (_, line) if inputs.list.len() == 1 => format!("line {line}"),
+        (input, line) => format!("line {line} of {}", inputs.list[input].name),
+    }
+}
+
+fn word(verdict: &Verdict, row: &Row, input: &Input, inputs: &Inputs, lines: &Mark) -> Option<Fault> {
+    let (kind, problem, cure) = match verdict {
+        Verdict::Superseded | Verdict::AlreadyPaid => return None,
+        Verdict::RepeatedId { other_line } => (
+            "repeated_id",
+            format!("{} has the same id under the same account", describe(*other_line, inputs, lines)),
+            "give each payment an id of its own, or name the column of versions with --keep-latest",
+        ),
+        Verdict::Tie { other_line } => (
+            "tie",
+            format!(
+                "{} is another version of this payment, and just as new",
+                describe(*other_line, inputs, lines)
+            ),
+            "remove one, or give the right one a later version",
+        ),
+    };
+    let (column, value) = input.binding.payment_id(row, &mut Vec::new()).unwrap_or_default();
+    let (file, column, value) = (input.name.clone(), column.into(), value.into());
+    Some(Fault { file, line: row.line, column, value, kind: kind.into(), problem, cure: cure.into() })
+}

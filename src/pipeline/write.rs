@@ -1,0 +1,235 @@
+//! Streams the rendered batches into the documents, and their payments into the job's index.
+
+use std::time::Instant;
+
+use serde::{Deserialize, Serialize};
+
+use super::checkpoint::Durability;
+use super::gather::{Content, Fill, share_of};
+use super::render::{Batch, Rendered, Slicer, miscount};
+use super::split::Part;
+use super::{Pipeline, Stage, Target};
+use crate::error::Result;
+use crate::ledger::{Index, IndexWriter};
+use crate::parallel::in_order;
+use crate::sort::{Merge, Position, Run, Totals};
+use crate::storage::{Access, Background, Buffers, Disk, Extent, Stream, parent};
+
+/// How much of the documents is written.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(super) struct Written {
+    /// Of the next payment in the sorted order.
+    position: Position,
+    slicer: Slicer,
+    output: Output,
+    pub index: Option<Index>,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+struct Output {
+    finished: Vec<Extent>,
+    /// The payments in the finished documents.
+    totals: Totals,
+    open: Extent,
+    rendered: Rendered,
+}
+
+impl Written {
+    pub fn payments(&self) -> u64 {
+        self.slicer.place
+    }
+
+    pub fn groups(&self) -> u64 {
+        self.slicer.groups
+    }
+
+    /// Of each document that was begun.
+    pub fn extents(&self) -> Vec<Extent> {
+        self.output
+            .finished
+            .iter()
+            .copied()
+            .chain(Some(self.output.open).filter(|open| open.bytes > 0))
+            .collect()
+    }
+
+    fn bytes(&self) -> u64 {
+        self.extents().iter().map(|extent| extent.bytes).sum()
+    }
+}
+
+/// Takes the batches in order.
+struct Sink<'a> {
+    disk: &'a Disk,
+    target: &'a Target,
+    background: &'a Background,
+    buffers: &'a Buffers,
+    stream: Option<Stream<'a>>,
+    index: Option<IndexWriter>,
+}
+
+impl Sink<'_> {
+    fn take(&mut self, batch: &Batch, part: &Part, output: &mut Output) -> Result<()> {
+        if self.target.writes_documents() {
+            let stream = match &mut self.stream {
+                Some(stream) => stream,
+                None => {
+                    let path = self.target.staged(batch.part);
+                    self.stream.insert(Stream::open(
+                        self.disk,
+                        &path,
+                        output.open,
+                        self.background,
+                        self.buffers,
+                    )?)
+                }
+            };
+            stream.write(&batch.text, batch.extent)?;
+        }
+        if let Some(index) = &mut self.index {
+            batch.accounts.iter().for_each(|&account| index.note_account(account));
+            index.extend(&batch.entries)?;
+        }
+        output.open.append(batch.extent);
+        let rendered = &mut output.rendered;
+        rendered.payments += batch.rendered.payments;
+        rendered.stated += batch.rendered.stated;
+        rendered.sum.merge(batch.rendered.sum);
+        if batch.ends_part {
+            let Rendered { payments, stated, sum } = std::mem::take(rendered);
+            if (payments.count, payments, sum) != (part.payments, stated, part.sum) {
+                return Err(miscount("a document's payments do not add up to what it states"));
+            }
+            output.totals += payments;
+            output.finished.push(std::mem::take(&mut output.open));
+            self.stream.take().map(|mut stream| stream.sync()).transpose()?;
+        }
+        Ok(())
+    }
+
+    /// Queues the syncs of all that was taken.
+    fn sync(&mut self) -> Result<Option<Index>> {
+        self.stream.as_mut().map(Stream::sync).transpose()?;
+        let index = self.index.as_mut().map(|index| index.flush().cloned()).transpose()?;
+        if self.target.writes_documents() {
+            let (disk, folder) = (self.disk.clone(), parent(&self.target.output).to_owned());
+            let index = index.as_ref().map(|index| self.target.index_dir.join(&index.name));
+            self.background.submit(move || {
+                if let Some(path) = index {
+                    disk.open(&path, Access::Read)?.sync()?;
+                    disk.sync_dir(parent(&path))?;
+                }
+                disk.sync_dir(&folder)
+            })?;
+        }
+        Ok(index)
+    }
+}
+
+impl Pipeline<'_> {
+    /// Returns with the last syncs queued, so that the caller can use the time that they take.
+    pub(super) fn write(&mut self, parts: &[Part]) -> Result<Written> {
+        loop {
+            let mut written = self.progress.written.clone();
+            if written.slicer.part < parts.len() {
+                let fill = self.fill(Content::Payments, &written.position)?.clone();
+                self.background.wait()?;
+                if let Err(error) = self.write_window(&fill, parts, &mut written) {
+                    let (kept, target) = (&self.progress.written, parent(&self.target.output));
+                    let needed = self.expected_bytes(&written).saturating_sub(kept.bytes());
+                    return Err(self.lacks_room(error, target, (needed, "the rest of the document")));
+                }
+            }
+            if written.slicer.part == parts.len() {
+                let tally = &self.intake().tally;
+                if written.output.totals != (Totals { count: tally.payments, sum: tally.raw_sum() }) {
+                    return Err(miscount("the payments that were written are not those that were read"));
+                }
+                return Ok(written);
+            }
+        }
+    }
+
+    /// The size of all documents, judged by what is written.
+    fn expected_bytes(&self, written: &Written) -> u64 {
+        let payments = self.intake().tally.payments;
+        let done = written.output.totals.count + written.output.rendered.payments.count;
+        if done == 0 { payments * 400 } else { share_of(written.bytes(), payments, done) }
+    }
+
+    fn write_window(&mut self, fill: &Fill, parts: &[Part], written: &mut Written) -> Result<()> {
+        let (budget, target, spill, background) =
+            (self.budget, self.target, self.spill.clone(), self.background);
+        let (renderer, header, monitor, is_debit) =
+            (self.renderer(), self.header, self.monitor, self.form.is_debit());
+        let payments = self.intake().tally.payments;
+        let is_large = self.expected_bytes(written) > 64 << 20;
+        let huge_pages = is_large && budget.stream_buffer_bytes >= 4 << 20;
+        let buffers = Buffers::new(budget.stream_buffer_bytes, huge_pages)?;
+        let index = self.form.is_payments().then(|| {
+            let index = written.index.clone().unwrap_or_else(|| Index::new(target.index_name.clone()));
+            IndexWriter::open(self.disk, &target.index_dir, index, budget.slab_entries, huge_pages)
+        });
+        let mut sink = Sink {
+            disk: self.disk,
+            target,
+            background,
+            buffers: &buffers,
+            stream: None,
+            index: index.transpose()?,
+        };
+        let mut merge = Merge::new(&spill, &fill.runs, &written.position)?;
+        let mut batches: Vec<_> = (0..budget.threads).map(|_| Batch::default()).collect();
+        loop {
+            let (started, first_place) = (Instant::now(), written.slicer.place);
+            let last_place = first_place + self.payments_to_checkpoint(written);
+            let Written { slicer, output, .. } = written;
+            let take = |batch: &mut Batch| {
+                let is_due = slicer.place >= last_place || started.elapsed() >= budget.checkpoint_interval;
+                if slicer.place > first_place && (is_due || monitor.must_stop()) {
+                    return Ok(false);
+                }
+                monitor.progress(Stage::Writing, slicer.place, payments);
+                slicer.fill(batch, &mut merge, (fill, parts), budget.batch_bytes)
+            };
+            let render = |batch: &mut Batch| {
+                batch.render(&renderer, header, parts, is_debit);
+                Ok(())
+            };
+            in_order(
+                self.pool,
+                &mut batches,
+                take,
+                render,
+                Some(&mut |batch| sink.take(batch, &parts[batch.part], output)),
+            )?;
+            written.index = sink.sync()?;
+            if written.slicer.part == parts.len() && merge.piece().is_none() {
+                return Ok(());
+            }
+
+            let next = merge.position().or(fill.window.until.clone());
+            written.position = next.ok_or_else(|| miscount("fewer payments were sorted than were read"))?;
+            self.progress.written = written.clone();
+            let current = self.current();
+            (current.runs, current.window.from) = (merge.rest(), written.position.clone());
+            self.save(if monitor.must_stop() { Durability::Full } else { Durability::Synced })?;
+            monitor.go_on()?;
+            if merge.piece().is_none() {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Work files go only behind a checkpoint, so a tight disk calls for many. Else a few let them shrink.
+    fn payments_to_checkpoint(&self, written: &Written) -> u64 {
+        let (expected, payments) = (self.expected_bytes(written), self.intake().tally.payments);
+        let free = self.disk.free_bytes(parent(&self.target.output)).unwrap_or(u64::MAX);
+        let holds_files = !self.progress.runs().all(Run::is_in_memory);
+        let mut bytes = if holds_files { (expected / 4).max(self.budget.checkpoint_bytes) } else { u64::MAX };
+        if free < expected.saturating_sub(written.bytes()).saturating_mul(2) {
+            bytes = bytes.min((free / 4).max(self.budget.checkpoint_bytes / 64));
+        }
+        share_of(payments, bytes, expected).min(payments)
+    }
+}
