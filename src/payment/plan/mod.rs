@@ -1,0 +1,187 @@
+//! The plan for one input: it visits just the fields that have a source, in the order of a record's bytes.
+
+mod check;
+mod values;
+
+use std::sync::Arc;
+
+use super::amount::NumberStyle;
+use super::date::DateStyle;
+use super::headers::split_currency;
+use super::mapping::Mapping;
+use super::quick::Quick;
+use super::rules::Constant;
+use super::version::Versions;
+use super::{Field, Mode, Rules, is_own_column, no_such_column, unguarded, written_cells};
+use crate::error::Result;
+use crate::input::{OwnedRow, Row};
+
+/// What a row turned out to be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Checked {
+    Good,
+    Bad,
+    /// No payment, but the sum of the rows above it, in ten-thousandths.
+    TotalsRow {
+        amount: Option<u128>,
+    },
+}
+
+/// A value by which payments are grouped, split or limited.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Source {
+    Field(Field),
+    Column(usize),
+}
+
+struct Step {
+    field: Field,
+    /// How many fields without a source come just before this one.
+    gap: u8,
+    /// Without one, the field has a constant.
+    column: Option<usize>,
+    quick: Quick,
+}
+
+/// The steps for a key, for what a block shares, or for a body.
+struct Section {
+    steps: Vec<Step>,
+    final_gap: usize,
+}
+
+/// [`Rules`] bound to the columns of one input.
+pub(crate) struct Plan {
+    rules: Arc<Rules>,
+    file: String,
+    pub(super) headers: Vec<String>,
+    pub(super) mapping: Mapping,
+    pub(super) numbers: NumberStyle,
+    /// The currency that the amount's header names, or nothing.
+    header_sign: String,
+    /// The styles of the payment's date and of the mandate's.
+    dates: [DateStyle; 2],
+    sections: [Section; 3],
+    split_by: Option<Source>,
+    group_by: Vec<Source>,
+    versions: Option<Versions>,
+    /// Whether this is one of our files of rejected or exported rows.
+    guarded: bool,
+}
+
+impl Plan {
+    /// Maps the columns, and settles their styles from the first rows.
+    pub fn new(rules: Arc<Rules>, file: &str, headers: &[String], sample: &[OwnedRow]) -> Result<Self> {
+        let mapping = Mapping::new(&rules, file, headers, sample)?;
+        mapping.demand_complete(&rules, file, headers)?;
+        let cells =
+            |field| mapping.column(field).into_iter().flat_map(|column| written_cells(sample, column));
+        let numbers = match rules.mode {
+            Mode::Convert => NumberStyle::settle(rules.settings.decimal, cells(Field::Amount)),
+            Mode::Literal => NumberStyle::POINT,
+        };
+        let dates = [Field::Date, Field::MandateDate].map(|field| rules.date_style(cells(field)));
+        let header_sign = mapping.column(Field::Amount).and_then(|column| split_currency(&headers[column]).1);
+        let mut plan = Self {
+            rules: Arc::clone(&rules),
+            file: file.into(),
+            headers: headers.to_vec(),
+            mapping,
+            numbers,
+            header_sign: header_sign.unwrap_or_default().into(),
+            dates,
+            sections: [(); 3].map(|()| Section { steps: Vec::new(), final_gap: 0 }),
+            split_by: None,
+            group_by: Vec::new(),
+            versions: None,
+            guarded: headers.iter().any(|header| is_own_column(header)),
+        };
+        plan.sections =
+            [Field::key(rules.debit), Field::SHARED, Field::BODY].map(|fields| plan.section(fields));
+
+        let settings = &rules.settings;
+        let find =
+            |flag, name: &String| plan.source(name).ok_or_else(|| no_such_column(flag, file, headers, name));
+        let split_by = settings.split_by.as_ref().map(|name| find("--split-by", name)).transpose()?;
+        let group_by =
+            settings.group_by.iter().map(|name| find("--group-by", name)).collect::<Result<_>>()?;
+        (plan.split_by, plan.group_by) = (split_by, group_by);
+        if let Some(name) = &settings.keep_latest {
+            let column =
+                plan.column(name).ok_or_else(|| no_such_column("--keep-latest", file, headers, name))?;
+            plan.versions = Some(Versions::settle(&rules, column, sample));
+        }
+        Ok(plan)
+    }
+
+    fn section(&self, fields: &[Field]) -> Section {
+        let (mut steps, mut gap) = (Vec::new(), 0);
+        for &field in fields {
+            let column = self.mapping.column(field);
+            if column.is_none() && self.constant(field).is_none() {
+                gap += 1;
+                continue;
+            }
+            let quick = if self.guarded {
+                Quick::Never
+            } else {
+                Quick::new(&self.rules, field, self.date_style(field))
+            };
+            steps.push(Step { field, gap: std::mem::take(&mut gap), column, quick });
+        }
+        Section { steps, final_gap: gap.into() }
+    }
+
+    /// This plan without its fast path.
+    #[cfg(test)]
+    pub(super) fn careful(mut self) -> Self {
+        self.sections
+            .iter_mut()
+            .flat_map(|section| &mut section.steps)
+            .for_each(|step| step.quick = Quick::Never);
+        Self { guarded: true, ..self }
+    }
+
+    fn date_style(&self, field: Field) -> &DateStyle {
+        &self.dates[usize::from(field == Field::MandateDate)]
+    }
+
+    #[inline]
+    fn constant(&self, field: Field) -> Option<&Constant> {
+        self.rules.constants[field as usize].as_ref()
+    }
+
+    #[inline]
+    fn cell<'r>(&self, row: &Row<'r>, column: usize) -> &'r str {
+        if self.guarded { unguarded(row.cell(column)) } else { row.cell(column) }
+    }
+
+    /// A field as it was written in the row or a flag, and the name to call it by.
+    #[inline]
+    fn written<'a>(&'a self, row: &Row<'a>, field: Field) -> (&'a str, &'a str) {
+        let (name, cell) = match self.mapping.column(field) {
+            Some(column) => (self.headers[column].as_str(), trimmed(self.cell(row, column))),
+            None => (field.name(self.rules.debit), ""),
+        };
+        (
+            name,
+            if cell.is_empty() {
+                self.constant(field).map_or("", |constant| constant.written.trim())
+            } else {
+                cell
+            },
+        )
+    }
+
+    pub fn unused_columns(&self) -> Vec<String> {
+        let headers = self.mapping.unused.iter().map(|&column| self.headers[column].clone());
+        headers.filter(|header| !header.trim().is_empty()).collect()
+    }
+}
+
+#[inline(always)]
+fn trimmed(cell: &str) -> &str {
+    match cell.as_bytes() {
+        [] | [b'!'..=b'~', .., b'!'..=b'~'] => cell,
+        _ => cell.trim(),
+    }
+}

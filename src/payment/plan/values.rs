@@ -1,0 +1,148 @@
+//! Single values of a row: its id, its version, and what it is grouped or limited by.
+
+use std::io::Write;
+
+use super::{Plan, Source, trimmed};
+use crate::error::Fault;
+use crate::input::{CellKind, Row};
+use crate::payment::field::Rule;
+use crate::payment::{
+    Field, Flaw, Money, Record, Unpacker, Version, cell, currency_decimals, find_column, quick,
+};
+
+/// The longest value of a column of `--group-by` or `--split-by`.
+const MAX_GROUP_BYTES: usize = 1024;
+
+impl Plan {
+    /// Puts the value of `--split-by` before the key, and those of `--group-by` after it.
+    pub(super) fn lengthen_key(&self, row: &Row, record: &mut Record) -> Result<(), Box<Fault>> {
+        let mut head = std::mem::take(&mut record.longer_head);
+        let add = |source: &Source, head: &mut Vec<u8>| {
+            let start = head.len();
+            self.value(*source, row, record, head);
+            if let Source::Column(column) = *source {
+                let value = &head[start..];
+                let flaw = if row.kind(column) == CellKind::Unusable {
+                    Some(Flaw::unusable_cell())
+                } else {
+                    let problem = "a value to group by has at most 1024 bytes, and no NUL";
+                    (value.len() > MAX_GROUP_BYTES || value.contains(&0))
+                        .then(|| Flaw::new("too_long", problem, "shorten it"))
+                };
+                if let Some(flaw) = flaw {
+                    return Err(Box::new(flaw.at(
+                        &self.file,
+                        row.line,
+                        &self.headers[column],
+                        row.cell(column),
+                    )));
+                }
+            }
+            head.push(0);
+            Ok(())
+        };
+        self.split_by.iter().try_for_each(|source| add(source, &mut head))?;
+        head.extend_from_slice(&record.bytes[..record.key_len]);
+        self.group_by.iter().try_for_each(|source| add(source, &mut head))?;
+        let key_len = head.len();
+        head.extend_from_slice(&record.bytes[record.key_len..record.head_len]);
+        (record.longer_head, record.key_len) = (head, key_len);
+        Ok(())
+    }
+
+    /// Appends the ordering account and the end-to-end id, each with a zero, and gives the id's column and text.
+    #[inline]
+    pub fn payment_id<'a>(&'a self, row: &Row<'a>, out: &mut Vec<u8>) -> Option<(&'a str, &'a str)> {
+        let (column, id) = self.written(row, Field::EndToEndId);
+        if id.is_empty() || id == "NOTPROVIDED" {
+            return None;
+        }
+        let in_row = self.mapping.column(Field::OwnIban).and_then(|column| {
+            let (start, end) = row.spans[column];
+            let (window, len) =
+                (row.text.as_bytes()[start as usize..].first_chunk()?, (end - start) as usize);
+            (len > 0 && quick::compact_run(window) >= len).then_some((window, len))
+        });
+        if let Some((window, len)) = in_row {
+            out.extend_from_slice(window);
+            out.truncate(out.len() - window.len() + len);
+        } else {
+            self.append_account(row, out);
+        }
+        out.push(0);
+        out.extend_from_slice(id.as_bytes());
+        out.push(0);
+        Some((column, id))
+    }
+
+    fn append_account(&self, row: &Row, out: &mut Vec<u8>) {
+        match self.written(row, Field::OwnIban).1 {
+            "" => out.extend_from_slice(self.written(row, Field::OwnAccount).1.as_bytes()),
+            iban if iban
+                .bytes()
+                .fold(true, |plain, byte| plain & matches!(byte, b'0'..=b'9' | b'A'..=b'Z')) =>
+            {
+                out.extend_from_slice(iban.as_bytes());
+            }
+            iban => {
+                let mut text = String::new();
+                cell::compact(iban, &mut text);
+                out.extend_from_slice(text.as_bytes());
+            }
+        }
+    }
+
+    /// The column of this header, or else of the field of this name.
+    pub fn column(&self, name: &str) -> Option<usize> {
+        let by_header = find_column(&self.file, &self.headers, name).ok().flatten();
+        by_header.or_else(|| self.mapping.column(self.rules.field(name)?))
+    }
+
+    /// The field of this name if it has a source, or else the column. A field's column stands for the field.
+    pub fn source(&self, name: &str) -> Option<Source> {
+        let has_source =
+            |&field: &Field| self.mapping.column(field).is_some() || self.constant(field).is_some();
+        self.rules.field(name).filter(has_source).map(Source::Field).or_else(|| {
+            let column = self.column(name)?;
+            let field =
+                Field::all(self.rules.debit).find(|&field| self.mapping.column(field) == Some(column));
+            Some(field.map_or(Source::Column(column), Source::Field))
+        })
+    }
+
+    /// Appends a good row's value: a field as the document states it, a column without spaces around it.
+    pub fn value(&self, source: Source, row: &Row, record: &Record, out: &mut Vec<u8>) {
+        match source {
+            Source::Column(column) => out.extend_from_slice(trimmed(self.cell(row, column)).as_bytes()),
+            Source::Field(Field::Amount) => {
+                let decimals = currency_decimals(record.currency).unwrap_or_default();
+                let _ = write!(out, "{}", Money { units: record.amount.into(), decimals });
+            }
+            Source::Field(field) => {
+                if let Some(packed) = record.packed(field) {
+                    Unpacker(packed).any(field, out);
+                }
+            }
+        }
+    }
+
+    /// The row's cell of `--keep-latest`; the same for all rows without that flag.
+    pub fn version(&self, row: &Row) -> Result<Version, Box<Fault>> {
+        let Some(versions) = &self.versions else { return Ok(Version::default()) };
+        let (column, cell) = (versions.column, self.cell(row, versions.column));
+        let fault = |flaw: Flaw| Box::new(flaw.at(&self.file, row.line, &self.headers[column], cell));
+        versions.read(cell, row.kind(column)).map_err(fault)
+    }
+
+    /// Each text of a row that conversion changes: its column, and the text before and after.
+    pub fn conversions(&self, row: &Row) -> Vec<[String; 3]> {
+        let texts =
+            Field::all(self.rules.debit).filter(|field| matches!(field.rule(), Rule::Name | Rule::Text(_)));
+        let conversion = |field| {
+            let (column, before) = self.written(row, field);
+            let after = self.rules.normalise(field, before).ok().filter(|after| after != before)?;
+            Some([column.into(), before.into(), after])
+        };
+        texts.filter_map(conversion).collect()
+    }
+}
