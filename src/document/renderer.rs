@@ -7,7 +7,7 @@ use super::{Facts, Message, pain, table};
 pub(crate) struct Block {
     pub(super) head: Vec<u8>,
     pub(super) payments: pain::Common,
-    /// The values of a table's key columns, as text of an element.
+    /// The values of a table's key columns, each as the text of an element and 32 bytes more.
     pub(super) key_cells: Vec<Vec<u8>>,
 }
 

@@ -1,6 +1,7 @@
 //! Any table as generic XML, with no payment rules.
 //!
-//! A head is the key's cells, each with a zero after it. A body is the other cells, already escaped, likewise.
+//! A head is the key's cells, each with a zero after it. A body is the other cells, already escaped,
+//! each after its length.
 
 use wide::u8x16;
 
@@ -10,6 +11,9 @@ use crate::error::{Error, Fault, Result};
 use crate::input::{CellKind, Row};
 use crate::payment::{Flaw, Text, defect_fault, find_column, is_own_column, no_such_column, unguarded};
 use crate::settings::Settings;
+
+/// Stands for a cell's length that takes the next four bytes.
+const LONG: u8 = 255;
 
 /// The columns that make the key.
 pub(crate) struct Grouping {
@@ -96,31 +100,30 @@ impl Binding {
     ) -> Checked {
         let earlier = faults.len();
         faults.extend(defect_fault(&self.file, &self.headers, row));
+        // Appends a cell, and gives the length that it has then.
         let mut add = |column: usize, escaped: bool, out: &mut Vec<u8>| {
-            if !self.guarded && row.kind(column) != CellKind::Unusable && copy_plain(row, column, out) {
-                return;
+            let start = out.len();
+            if self.guarded || row.kind(column) == CellKind::Unusable || !copy_plain(row, column, out) {
+                self.add_carefully(row, column, escaped, out, faults);
             }
-            let cell = if self.guarded { unguarded(row.cell(column)) } else { row.cell(column) };
-            if let Some(flaw) = flaw(cell, row.kind(column)).filter(|_| row.defect.is_none()) {
-                faults.push(flaw.at(&self.file, row.line, &self.headers[column], cell));
-            }
-            if escaped {
-                escape(cell.as_bytes(), false, out)
-            } else {
-                out.extend_from_slice(cell.as_bytes())
-            }
-            out.push(0);
+            out.len() - start
         };
         record.fill(|out| {
-            self.key.iter().for_each(|&column| add(column, false, out));
+            for &column in &self.key {
+                add(column, false, out);
+                out.push(0);
+            }
             if self.key.is_empty() {
                 out.push(0);
             }
             let key_len = out.len();
             for column in &self.body {
-                match *column {
-                    Some(column) => add(column, true, out),
-                    None => out.push(0),
+                let at = out.len();
+                out.push(0);
+                let len = column.map_or(0, |column| add(column, true, out));
+                out[at] = len.min(LONG.into()) as u8;
+                if len >= LONG.into() {
+                    out.splice(at + 1..at + 1, (len as u32).to_le_bytes());
                 }
             }
             key_len
@@ -131,23 +134,35 @@ impl Binding {
         tally.payments += 1;
         Checked::Good
     }
+
+    #[inline(never)]
+    fn add_carefully(
+        &self,
+        row: &Row,
+        column: usize,
+        escaped: bool,
+        out: &mut Vec<u8>,
+        faults: &mut Vec<Fault>,
+    ) {
+        let cell = if self.guarded { unguarded(row.cell(column)) } else { row.cell(column) };
+        if let Some(flaw) = flaw(cell, row.kind(column)).filter(|_| row.defect.is_none()) {
+            faults.push(flaw.at(&self.file, row.line, &self.headers[column], cell));
+        }
+        if escaped { escape(cell.as_bytes(), false, out) } else { out.extend_from_slice(cell.as_bytes()) }
+    }
 }
 
-/// Appends a cell and a zero, if it plainly needs neither an entity nor a closer look.
+/// Appends a cell, if it plainly needs neither an entity nor a closer look.
 #[inline(always)]
 fn copy_plain(row: &Row, column: usize, out: &mut Vec<u8>) -> bool {
     let (start, end) = row.spans[column];
     let (padded, len, before) = (&row.text.as_bytes()[start as usize..], (end - start) as usize, out.len());
     for (index, window) in padded.as_chunks::<32>().0.iter().enumerate() {
         out.extend_from_slice(window);
-        // 0xEF starts U+FFFE and U+FFFF, which XML bars.
-        let plain = run(window, |bytes| {
-            let is = |byte| bytes.simd_eq(u8x16::splat(byte));
-            bytes.min(u8x16::splat(0x1F)).simd_eq(bytes) | is(b'&') | is(b'<') | is(b'>') | is(0xEF)
-        });
+        let [low, high]: [u8x16; 2] = bytemuck::cast(*window);
+        let plain = (suspects(low) | suspects(high) << 16).trailing_zeros() as usize;
         if 32 * index + plain >= len {
             out.truncate(before + len);
-            out.push(0);
             return true;
         }
         if plain < 32 {
@@ -158,11 +173,11 @@ fn copy_plain(row: &Row, column: usize, out: &mut Vec<u8>) -> bool {
     false
 }
 
-/// How many bytes come before the first that `stops` marks.
+/// A bit for each byte that may need an entity or be barred. 0xEF starts U+FFFE and U+FFFF.
 #[inline(always)]
-fn run(window: &[u8; 32], stops: impl Fn(u8x16) -> u8x16) -> usize {
-    let [low, high]: [u8x16; 2] = bytemuck::cast(*window);
-    (stops(low).to_bitmask() | stops(high).to_bitmask() << 16).trailing_zeros() as usize
+fn suspects(bytes: u8x16) -> u32 {
+    let is = |byte| bytes.simd_eq(u8x16::splat(byte));
+    (bytes.min(u8x16::splat(0x1F)).simd_eq(bytes) | is(b'&') | is(b'<') | is(b'>') | is(0xEF)).to_bitmask()
 }
 
 fn flaw(cell: &str, kind: CellKind) -> Option<Flaw> {
@@ -179,10 +194,11 @@ fn flaw(cell: &str, kind: CellKind) -> Option<Flaw> {
 }
 
 fn escape(text: &[u8], in_quotes: bool, out: &mut Vec<u8>) {
-    for &byte in text {
-        match entity(byte, in_quotes) {
-            Some(entity) => out.extend_from_slice(entity),
-            None => out.push(byte),
+    for piece in text.split_inclusive(|&byte| entity(byte, in_quotes).is_some()) {
+        out.extend_from_slice(piece);
+        if let Some(entity) = piece.last().and_then(|&byte| entity(byte, in_quotes)) {
+            out.pop();
+            out.extend_from_slice(entity);
         }
     }
 }
@@ -226,7 +242,7 @@ impl Renderer {
             let name = element_name(&headers[column]);
             let mut before = format!("{markup}<{name}>").into_bytes();
             let before_len = before.len();
-            before.resize(before_len.max(64), 0);
+            before.resize(before_len.max(48), 0);
             elements.push(Element {
                 before,
                 before_len,
@@ -246,6 +262,7 @@ impl Renderer {
         for (escaped, cell) in block.key_cells.iter_mut().zip(head.split(|&byte| byte == 0)) {
             escaped.clear();
             escape(cell, false, escaped);
+            escaped.extend_from_slice(&[0; 32]);
         }
     }
 
@@ -259,34 +276,44 @@ impl Renderer {
             if place > 0 {
                 out.push(b'|');
             }
-            for byte in cell {
-                if joined && matches!(byte, b'|' | b'\\') {
-                    out.push(b'\\');
-                }
-                escape(std::slice::from_ref(byte), true, out);
+            let mut rest = cell;
+            while let Some(at) = memchr::memchr2(b'|', b'\\', rest).filter(|_| joined) {
+                escape(&rest[..at], true, out);
+                out.extend_from_slice(&[b'\\', rest[at]]);
+                rest = &rest[at + 1..];
             }
+            escape(rest, true, out);
         }
         out.extend_from_slice(b"\">\n");
     }
 
     pub(super) fn row(&self, block: &Block, mut body: &[u8], out: &mut Vec<u8>) {
-        append(out, self.markup_bytes + body.len() + 5 * block.head.len(), false, |w| {
-            for element in &self.elements {
-                match element.before.as_array::<64>() {
-                    Some(short) => w.part(short, element.before_len),
-                    None => w.raw(&element.before),
+        append(
+            out,
+            self.markup_bytes + body.len() + 5 * block.head.len(),
+            false,
+            #[inline(always)]
+            |w| {
+                for element in &self.elements {
+                    match element.before.as_array::<48>() {
+                        Some(short) => w.part(short, element.before_len),
+                        None => w.raw(&element.before),
+                    }
+                    if let Some(padded) = element.in_key.map(|place| &block.key_cells[place]) {
+                        w.plain(Text { padded, len: padded.len() - 32 });
+                        continue;
+                    }
+                    let (len, padded) = match *body {
+                        [LONG, a, b, c, d, ref rest @ ..] => {
+                            (u32::from_le_bytes([a, b, c, d]) as usize, rest)
+                        }
+                        _ => (body[0].into(), &body[1..]),
+                    };
+                    w.plain(Text { padded, len });
+                    body = &padded[len..];
                 }
-                if let Some(place) = element.in_key {
-                    w.raw(&block.key_cells[place]);
-                    continue;
-                }
-                let short =
-                    body.first_chunk().map(|window| run(window, |bytes| bytes.simd_eq(u8x16::splat(0))));
-                let len = short.filter(|&len| len < 32).or_else(|| memchr::memchr(0, body)).unwrap_or(0);
-                w.plain(Text { padded: body, len });
-                body = body.get(len + 1..).unwrap_or_default();
-            }
-            w.raw(&self.end);
-        });
+                w.raw(&self.end);
+            },
+        );
     }
 }

@@ -57,6 +57,11 @@ impl NumberStyle {
         Self { mark, certain: (points == 0) != (commas == 0) }
     }
 
+    /// The same style, but refusing what can be read in two ways.
+    pub fn doubted(self) -> Self {
+        Self { certain: false, ..self }
+    }
+
     /// Reads a number that has no sign of any kind.
     pub fn read(self, text: &str) -> Result<Decimal, Flaw> {
         let mark = self.mark.unwrap_or(b'.');
@@ -158,11 +163,12 @@ fn known(code: [u8; 3]) -> Option<Currency> {
 }
 
 /// The decimals of a currency in which one can pay today.
-#[inline]
+#[inline(always)]
 pub(crate) fn currency_decimals(code: [u8; 3]) -> Option<u8> {
-    if code == *b"EUR" {
-        return Some(2);
-    }
+    if code == *b"EUR" { Some(2) } else { look_up_decimals(code) }
+}
+
+fn look_up_decimals(code: [u8; 3]) -> Option<u8> {
     Some(known(code).filter(|currency| currency.is_superseded().is_none())?.exponent()? as u8)
 }
 

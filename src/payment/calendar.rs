@@ -46,8 +46,13 @@ impl Calendar {
 
     #[inline]
     pub fn verdict(&self, day: Day) -> Verdict {
-        let tabled = self.verdicts.get(day.0.wrapping_sub(self.first.0) as usize);
-        tabled.copied().unwrap_or_else(|| self.judge(day))
+        self.tabled(day).unwrap_or_else(|| self.judge(day))
+    }
+
+    /// The verdict for a day of the coming years.
+    #[inline]
+    pub fn tabled(&self, day: Day) -> Option<Verdict> {
+        self.verdicts.get(day.0.wrapping_sub(self.first.0) as usize).copied()
     }
 
     fn judge(&self, day: Day) -> Verdict {

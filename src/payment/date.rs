@@ -28,8 +28,10 @@ impl Day {
     /// Days since 1970-01-01.
     #[inline]
     pub fn number(self) -> i32 {
-        let epoch = Date::constant(1970, 1, 1);
-        (self.date().unwrap_or(epoch).duration_since(epoch).as_secs() / 86_400) as i32
+        // With years that start in March, a leap day is the last of its year.
+        let (year, month, day) = (self.0 >> 9, self.0 >> 5 & 15, self.0 & 31);
+        let (year, month) = if month <= 2 { (year.saturating_sub(1), month + 9) } else { (year, month - 3) };
+        (year * 365 + year / 4 - year / 100 + year / 400 + (153 * month + 2) / 5 + day) as i32 - 719_469
     }
 
     /// `YYYY-MM-DD`.

@@ -1,5 +1,7 @@
 //! The fields of a payment: their names, what each may hold, and where each stands in a record.
 
+use Field::*;
+
 /// One value of a payment. "Own" is the ordering side: the debtor of a transfer, the creditor of a debit.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Field {
@@ -76,27 +78,6 @@ pub(super) enum Rule {
     Choice(&'static [&'static str]),
 }
 
-use Field::*;
-
-// The orders below are those of a record's bytes, which `packing` reads back.
-// Absent fields at the end cost nothing, so the usual ones come first.
-
-#[rustfmt::skip]
-const TRANSFER_KEY: &[Field] =
-    &[OwnIban, OwnAccount, Date, Currency, Type, Instant, Priority, CategoryPurpose, ChargeBearer, BatchBooking];
-#[rustfmt::skip]
-const DEBIT_KEY: &[Field] = &[
-    OwnIban, OwnAccount, Date, Currency, Type, CreditorId, Scheme, SequenceType, CategoryPurpose, ChargeBearer,
-    BatchBooking,
-];
-#[rustfmt::skip]
-const BODY: &[Field] = &[
-    EndToEndId, OtherName, OtherIban, OtherBic, Remittance, MandateId, MandateDate, InstructionId, Reference,
-    OtherAccount, OtherStreet, OtherBuilding, OtherPostcode, OtherTown, OtherCountry, OtherLine1, OtherLine2,
-    Purpose, UltimateDebtor, UltimateCreditor, OriginalMandateId, OriginalCreditorId, OriginalCreditorName,
-    OriginalDebtorIban,
-];
-
 /// Each field with its name in transfers and in debits; empty where it has no place.
 const NAMES: [(Field, &str, &str); Field::COUNT] = [
     (Amount, "amount", "amount"),
@@ -151,15 +132,30 @@ const NAMES: [(Field, &str, &str); Field::COUNT] = [
 impl Field {
     pub(super) const COUNT: usize = Type as usize + 1;
 
+    // The next four lists are in the order of a record's bytes, which `packing` reads back.
+
+    /// What tells one block of transfers from another.
+    #[rustfmt::skip]
+    pub(super) const TRANSFER_KEY: &[Self] = &[
+        OwnIban, OwnAccount, Date, Currency, Type, Instant, Priority, CategoryPurpose, ChargeBearer,
+        BatchBooking,
+    ];
+    #[rustfmt::skip]
+    pub(super) const DEBIT_KEY: &[Self] = &[
+        OwnIban, OwnAccount, Date, Currency, Type, CreditorId, Scheme, SequenceType, CategoryPurpose,
+        ChargeBearer, BatchBooking,
+    ];
     /// What a block states once, outside its key.
     pub const SHARED: &[Self] =
         &[OwnName, OwnBic, OwnStreet, OwnBuilding, OwnPostcode, OwnTown, OwnCountry, OwnLine1, OwnLine2];
-    pub(super) const BODY: &[Self] = BODY;
-
-    /// What tells one block from another.
-    pub fn key(debit: bool) -> &'static [Self] {
-        if debit { DEBIT_KEY } else { TRANSFER_KEY }
-    }
+    /// What each payment states. Absent fields at the end cost nothing, so the usual ones come first.
+    #[rustfmt::skip]
+    pub(super) const BODY: &[Self] = &[
+        EndToEndId, OtherName, OtherIban, OtherBic, Remittance, MandateId, MandateDate, InstructionId,
+        Reference, OtherAccount, OtherStreet, OtherBuilding, OtherPostcode, OtherTown, OtherCountry,
+        OtherLine1, OtherLine2, Purpose, UltimateDebtor, UltimateCreditor, OriginalMandateId,
+        OriginalCreditorId, OriginalCreditorName, OriginalDebtorIban,
+    ];
 
     /// The fields that a user can give for debits, or for transfers.
     pub(super) fn all(debit: bool) -> impl Iterator<Item = Self> + Clone {
@@ -182,6 +178,14 @@ impl Field {
         1 << self as u8
     }
 
+    pub(super) const fn set(fields: &[Self]) -> u64 {
+        match fields {
+            [] => 0,
+            [first, rest @ ..] => first.bit() | Self::set(rest),
+        }
+    }
+
+    #[inline(always)]
     pub(super) const fn rule(self) -> Rule {
         match self {
             Amount => Rule::Amount,

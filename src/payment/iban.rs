@@ -42,7 +42,6 @@ struct Layout {
     /// The remainder of the IBAN with the least character in every place.
     remainder: i32,
     length: u8,
-    /// How many characters stay text when packed.
     text: u8,
     outside_eea: bool,
 }
@@ -84,11 +83,6 @@ impl Layout {
         );
         Self { least, span, weights, remainder, length: length as u8, text: text as u8, outside_eea }
     }
-
-    #[inline]
-    fn packed_length(&self) -> usize {
-        usize::from(self.length + self.text) / 2
-    }
 }
 
 /// A number below 1024 for two capitals.
@@ -97,21 +91,40 @@ pub(super) const fn country_index(country: [u8; 2]) -> usize {
     (country[0] as usize & 31) << 5 | country[1] as usize & 31
 }
 
-static LAYOUTS: ([u8; 1024], [Layout; FORMATS.len()]) = {
-    let (mut by_country, mut layouts) = ([u8::MAX; 1024], [Layout::new(b"DE18n"); FORMATS.len()]);
-    let mut index = 0;
+/// What unpacking needs of a country, in one load. The lengths are zero outside SEPA.
+#[derive(Clone, Copy)]
+#[repr(align(4))]
+struct Sizes {
+    length: u8,
+    /// How many characters stay text when packed.
+    text: u8,
+    packed: u8,
+    /// The place of the country's [`Layout`].
+    layout: u8,
+}
+
+static COUNTRIES: ([Sizes; 1024], [Layout; FORMATS.len()]) = {
+    let mut sizes = [Sizes { length: 0, text: 0, packed: 0, layout: u8::MAX }; 1024];
+    let (mut layouts, mut index) = ([Layout::new(b"DE18n"); FORMATS.len()], 0);
     while index < FORMATS.len() {
         let format = FORMATS[index].as_bytes();
-        by_country[country_index([format[0], format[1]])] = index as u8;
         layouts[index] = Layout::new(format);
+        let Layout { length, text, .. } = layouts[index];
+        sizes[country_index([format[0], format[1]])] =
+            Sizes { length, text, packed: (length + text) / 2, layout: index as u8 };
         index += 1;
     }
-    (by_country, layouts)
+    (sizes, layouts)
 };
 
-#[inline]
+#[inline(always)]
+fn sizes(country: [u8; 2]) -> Sizes {
+    COUNTRIES.0[country_index(country)]
+}
+
+#[inline(always)]
 fn layout(country: [u8; 2]) -> Option<&'static Layout> {
-    LAYOUTS.1.get(usize::from(LAYOUTS.0[country_index(country)]))
+    COUNTRIES.1.get(usize::from(sizes(country).layout))
 }
 
 /// Checks an IBAN in capitals and without spaces.
@@ -133,8 +146,9 @@ pub(super) fn check(iban: &str) -> Result<(), Flaw> {
 /// Packs the first `length` bytes of `window` if they are plainly an IBAN, and gives the packed length.
 #[inline(always)]
 pub(super) fn check_and_pack(window: &[u8; 64], length: usize, out: &mut [u8; 64]) -> Option<usize> {
-    let layout = layout([window[0], window[1]])?;
-    let [low, high, ..]: [u8x16; 4] = cast(*window);
+    let country = *window.first_chunk()?;
+    let layout = layout(country)?;
+    let [low, high]: [u8x16; 2] = bytemuck::pod_read_unaligned(&window[..32]);
     let (least, span): ([u8x16; 2], [u8x16; 2]) = (cast(layout.least), cast(layout.span));
     let weights: [i16x8; 4] = cast(layout.weights);
     let (low, high) = (low - least[0], high - least[1]);
@@ -144,16 +158,16 @@ pub(super) fn check_and_pack(window: &[u8; 64], length: usize, out: &mut [u8; 64
         + i16x8::from_u8x16_low(high).dot(weights[2])
         + i16x8::from_u8x16_high(high).dot(weights[3]);
     let check_digits = u16::from_be_bytes([window[2], window[3]]);
-    let good = length == usize::from(layout.length)
+    let good = length == usize::from(sizes(country).length)
         && excess.simd_eq(u8x16::splat(0)).to_bitmask() == 0xFFFF
         && (sums.reduce_add() + layout.remainder) as u32 % 97 == 1
         && (u16::from_be_bytes(*b"02")..=u16::from_be_bytes(*b"98")).contains(&check_digits);
-    good.then(|| pack_by(layout, window, out))
+    if good { Some(pack_by(sizes(country), window, out)) } else { None }
 }
 
 #[inline(always)]
-fn pack_by(layout: &Layout, window: &[u8; 64], out: &mut [u8; 64]) -> usize {
-    let text = usize::from(layout.text) & 31;
+fn pack_by(sizes: Sizes, window: &[u8; 64], out: &mut [u8; 64]) -> usize {
+    let text = usize::from(sizes.text) & 31;
     let digits: [i16x8; 2] = bytemuck::pod_read_unaligned(&window[text..text + 32]);
     let [low, high] = digits.map(|pairs| {
         let (first, second) =
@@ -162,18 +176,18 @@ fn pack_by(layout: &Layout, window: &[u8; 64], out: &mut [u8; 64]) -> usize {
     });
     out[..32].copy_from_slice(&window[..32]);
     out[text..text + 16].copy_from_slice(&u8x16::narrow_i16x8(low, high).to_array());
-    layout.packed_length()
+    sizes.packed.into()
 }
 
 /// Packs an IBAN that has passed [`check`], and gives the packed length.
 pub(super) fn pack(iban: &[u8], out: &mut [u8; 64]) -> usize {
     let window = padded(iban);
-    match layout([iban[0], iban[1]]) {
-        Some(layout) => pack_by(layout, &window, out),
-        None => {
+    match sizes([iban[0], iban[1]]) {
+        Sizes { length: 0, .. } => {
             *out = window;
             iban.len() + 1
         }
+        sizes => pack_by(sizes, &window, out),
     }
 }
 
@@ -201,14 +215,12 @@ impl<'a> Iban<'a> {
     #[inline(always)]
     pub(super) fn take(packed: &'a [u8]) -> (Self, usize) {
         let &[first @ 1..=255, second, ..] = packed else { return (Self::default(), 1) };
-        match layout([first, second]) {
-            Some(layout) => {
-                (Self { packed, text: layout.text, length: layout.length }, layout.packed_length())
-            }
-            None => {
+        match sizes([first, second]) {
+            Sizes { length: 0, .. } => {
                 let length = memchr::memchr(0, packed).unwrap_or(0);
                 (Self { packed, text: length as u8, length: length as u8 }, length + 1)
             }
+            Sizes { length, text, packed: taken, .. } => (Self { packed, text, length }, taken.into()),
         }
     }
 

@@ -84,13 +84,19 @@ pub(super) fn check_bic(bic: &str, pattern_of_2009: bool) -> Result<(), Flaw> {
 }
 
 /// The check of ISO 7064 over `rest` and then `start`, with A as 10. Other characters do not count.
-fn passes_mod_97(start: &str, rest: &str) -> bool {
-    let values = rest.chars().chain(start.chars()).filter_map(|c| c.to_digit(36));
-    let remainder = values.fold(0u64, |sum, value| {
-        let sum = sum * if value < 10 { 10 } else { 100 } + u64::from(value);
+#[inline]
+pub(super) fn passes_mod_97(start: &[u8], rest: &[u8]) -> bool {
+    let add = |sum: u64, byte: &u8| {
+        let sum = match byte {
+            b'0'..=b'9' => sum * 10 + u64::from(byte - b'0'),
+            b'A'..=b'Z' => sum * 100 + u64::from(byte - b'A' + 10),
+            _ => sum,
+        };
         if sum < 1 << 56 { sum } else { sum % 97 }
-    });
-    remainder % 97 == 1 && ("02"..="98").contains(&&start[2..])
+    };
+    let check_digits =
+        matches!(start[2..], [b'0', b'2'..=b'9'] | [b'1'..=b'8', b'0'..=b'9'] | [b'9', b'0'..=b'8']);
+    check_digits && start.iter().fold(rest.iter().fold(0, add), add) % 97 == 1
 }
 
 /// Checks a SEPA creditor identifier in capitals.
@@ -102,7 +108,7 @@ pub(super) fn check_creditor_id(id: &str) -> Result<(), Flaw> {
         && bytes[2..4].iter().all(u8::is_ascii_digit)
         && bytes[4..7].iter().all(u8::is_ascii_alphanumeric);
     let problem = match well_formed {
-        true if passes_mod_97(&id[..4], &id[7..]) => return Ok(()),
+        true if passes_mod_97(&bytes[..4], &bytes[7..]) => return Ok(()),
         true => "the creditor id's check digits do not fit, so a character is mistyped",
         false => "a creditor id looks like DE98ZZZ09999999999",
     };
@@ -118,7 +124,7 @@ pub(super) fn check_rf_reference(reference: &str) -> Result<(), Flaw> {
     let well_formed =
         (5..=25).contains(&reference.len()) && reference.bytes().all(|b| b.is_ascii_alphanumeric());
     let problem = match well_formed {
-        true if passes_mod_97(&reference[..4], &reference[4..]) => return Ok(()),
+        true if passes_mod_97(&reference.as_bytes()[..4], &reference.as_bytes()[4..]) => return Ok(()),
         true => "the RF reference's check digits do not fit, so a character is mistyped",
         false => "an RF reference has 1 to 21 letters or digits after its check digits",
     };

@@ -31,14 +31,21 @@ pub(super) struct Mapping {
     pub unused: Vec<usize>,
     /// The required fields that have no source.
     pub missing: Vec<Field>,
+    /// The fields that a doubt is about.
+    doubted: u64,
     /// What would let a column be misread or overlooked, each with its cure.
     pub doubts: Vec<String>,
 }
 
 impl Mapping {
     pub fn new(rules: &Rules, file: &str, headers: &[String], sample: &[OwnedRow]) -> Result<Self> {
-        let mut mapping =
-            Self { columns: [None; Field::COUNT], unused: vec![], missing: vec![], doubts: vec![] };
+        let mut mapping = Self {
+            columns: [None; Field::COUNT],
+            unused: vec![],
+            missing: vec![],
+            doubted: 0,
+            doubts: vec![],
+        };
         for (&field, name) in rules.mapped.iter().filter(|(_, name)| !name.is_empty()) {
             let absent =
                 || no_such_column(&format!("--map {}", field.name(rules.debit)), file, headers, name);
@@ -65,11 +72,11 @@ impl Mapping {
         let is_unused = |column: &usize| !used.contains(column) && !is_own_column(&headers[*column]);
         mapping.unused = (0..headers.len()).filter(is_unused).collect();
 
+        mapping.doubt_unused(rules, headers, sample);
         let sourced = Field::all(rules.debit).filter(|&field| mapping.has_source(rules, field));
-        let sourced = sourced.fold(Field::Currency.bit(), |all, field| all | field.bit());
+        let sourced = sourced.fold(Field::Currency.bit() | mapping.doubted, |all, field| all | field.bit());
         let missing = required(rules.debit) & !with_accounts_as_ibans(sourced);
         mapping.missing = Field::all(rules.debit).filter(|field| missing & field.bit() != 0).collect();
-        mapping.doubt_unused(rules, headers, sample);
         Ok(mapping)
     }
 
@@ -100,14 +107,18 @@ impl Mapping {
             _ if is_set && best == Likeness::Vague => {}
             _ if is_set => {
                 let problem = format!("{name} is given by --set and also by the column \"{header}\"");
-                let cure = format!("Use --default to fill only its empty cells, or add --map {name}= to ignore the column.");
+                let cure = format!(
+                    "Use --default to fill only its empty cells, or add --map {name}= to ignore the column."
+                );
                 return Err(Error::usage(problem).and(cure));
             }
             [column] => self.columns[field as usize] = Some(column),
-            [_, second, ..] => self.doubts.push(format!(
-                "the columns \"{header}\" and \"{}\" both stand for {name}: rename one, or choose with --map {name}=COLUMN",
-                headers[second]
-            )),
+            [_, second, ..] => {
+                let columns = format!("the columns \"{header}\" and \"{}\"", headers[second]);
+                let cure = format!("rename one, or choose with --map {name}=COLUMN");
+                self.doubts.push(format!("{columns} both stand for {name}: {cure}"));
+                self.doubted |= field.bit();
+            }
             [] => {}
         }
         Ok(())
@@ -135,7 +146,7 @@ impl Mapping {
                 None => continue,
             };
             let name = field.name(rules.debit);
-            self.missing.retain(|&missing| missing != field);
+            self.doubted |= field.bit();
             self.doubts.push(format!(
                 "the column \"{header}\" {reason}; did you mean {name}? Use it with --map \"{name}={header}\", or ignore it with --map {name}="
             ));

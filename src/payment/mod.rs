@@ -2,7 +2,8 @@
 //!
 //! [`Rules`] holds what is the same for a whole job, and makes a [`Plan`] for each input. A plan takes
 //! each cell through `quick`, which only knows plainly good cells, or else through `cell`, which converts
-//! it or words the fault. `relations` then judges the fields together.
+//! it or words the fault. `relations` then judges the fields together, unless `usual` sees that
+//! none of its rules can apply.
 
 mod amount;
 mod calendar;
@@ -23,7 +24,10 @@ mod record;
 mod relations;
 mod rules;
 mod tally;
+#[cfg(test)]
+mod tests;
 mod totals_row;
+mod usual;
 mod version;
 
 pub(crate) use amount::{Money, currency_decimals};

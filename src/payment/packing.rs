@@ -28,6 +28,7 @@ pub(super) enum Packing {
 }
 
 impl Packing {
+    #[inline(always)]
     pub const fn of(field: Field) -> Self {
         match (field, field.rule()) {
             (Field::OwnAccount | Field::CreditorId | Field::CategoryPurpose, _) => Self::Terminated,
@@ -111,7 +112,7 @@ pub(crate) struct Unpacker<'a>(pub &'a [u8]);
 impl<'a> Unpacker<'a> {
     #[inline(always)]
     fn skip(&mut self, count: usize) {
-        self.0 = &self.0[count.min(self.0.len())..];
+        self.0 = self.0.get(count..).unwrap_or_default();
     }
 
     #[inline(always)]
@@ -126,7 +127,7 @@ impl<'a> Unpacker<'a> {
             len => len.into(),
         };
         let text = Text { padded: self.0, len };
-        self.skip(len);
+        self.0 = &self.0[len..];
         text
     }
 
@@ -190,7 +191,7 @@ impl<'a> Unpacker<'a> {
         }
     }
 
-    /// Reads [`Field::key`].
+    /// Reads a key.
     #[inline(always)]
     pub fn terms(&mut self, debit: bool) -> Terms<'a> {
         let (iban, account) = (self.iban(), self.terminated());
@@ -213,12 +214,17 @@ impl<'a> Unpacker<'a> {
     /// Reads [`Field::SHARED`]: a name, a BIC and an address.
     #[inline(always)]
     pub fn ordering_party(&mut self) -> (Text<'a>, Bic, Option<Address<'a>>) {
-        (self.counted(), self.bic(), if self.0.is_empty() { None } else { self.address() })
+        (self.counted(), self.bic(), self.address())
     }
 
+    #[inline(always)]
     fn address(&mut self) -> Option<Address<'a>> {
-        let parts = [(); 7].map(|()| self.counted());
-        parts.iter().any(|part| !part.is_empty()).then_some(Address(parts))
+        if self.0.is_empty() || self.0.starts_with(&[0; 7]) {
+            self.skip(7);
+            return None;
+        }
+        let mut next = || self.counted();
+        Some(Address([next(), next(), next(), next(), next(), next(), next()]))
     }
 
     /// Reads the start of [`Field::BODY`].
@@ -237,7 +243,7 @@ impl<'a> Unpacker<'a> {
             instruction_id: self.counted(),
             reference: self.counted(),
             account: self.counted(),
-            address: if self.0.is_empty() { None } else { self.address() },
+            address: self.address(),
             purpose: self.counted(),
             ultimate_debtor: self.counted(),
             ultimate_creditor: self.counted(),

@@ -2,99 +2,183 @@
 //!
 //! It never finds fault, and what it accepts it packs exactly as the careful path would.
 
-use wide::u8x16;
+use bytemuck::cast;
+use wide::{i8x16, u8x16};
 
-use super::amount::Decimal;
+use super::amount::{Decimal, NumberStyle};
 use super::date::{DateStyle, Order};
 use super::field::Rule;
-use super::identifiers::{MADE_UP_PREFIX, is_country};
+use super::identifiers::{ALL_COUNTRIES, Countries, MADE_UP_PREFIX, passes_mod_97};
 use super::packing::{Packing, WITH_BRANCH};
-use super::{Day, Field, Rules, currency_decimals, iban};
+use super::usual::Usual;
+use super::{Day, Field, Mode, Rules, currency_decimals, iban};
+use crate::input::{CellKind, Row};
 
 /// How many bytes a quick check may write: the longest text and its length, in whole vectors.
 pub(super) const ROOM: usize = 192;
 
-/// The quick check of one column.
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Quick {
-    Never,
-    Text {
-        most: u8,
-    },
-    Id {
-        most: u8,
-    },
-    Iban,
-    Bic,
-    Currency,
-    Country,
-    /// `YYYY-MM-DD`, and perhaps `DD.MM.YYYY` and `DD/MM/YYYY`.
-    Date {
-        dotted: bool,
-        slashed: bool,
-    },
-    Choice(Field),
+/// The cells of a row that may be taken as they stand.
+#[derive(Clone, Copy)]
+pub(super) struct Cells<'a> {
+    text: &'a [u8],
+    spans: &'a [(u32, u32)],
+    kinds: &'a [CellKind],
+}
+
+impl<'a> Cells<'a> {
+    /// None at all if any cell means something else than its text.
+    #[inline(always)]
+    pub fn of(row: &Row<'a>) -> Self {
+        let plain =
+            row.kinds.iter().all(|kind| matches!(kind, CellKind::Text | CellKind::Number | CellKind::Date));
+        Self { text: row.text.as_bytes(), spans: if plain { row.spans } else { &[] }, kinds: row.kinds }
+    }
+
+    /// The first 64 bytes from a cell's start, and where it starts and how long it is.
+    #[inline(always)]
+    fn get(self, column: u32) -> Option<(&'a [u8; 64], usize, usize)> {
+        let &(start, end) = self.spans.get(column as usize)?;
+        let start = start as usize;
+        Some((self.text.get(start..start + 64)?.as_array()?, start, end as usize - start))
+    }
+}
+
+/// The quick checks of one input.
+pub(super) struct Quick {
+    /// Each field's column, or a number past any.
+    columns: [u32; Field::COUNT],
+    name_length: usize,
+    decimal_mark: u8,
+    /// Whether thousands may be set apart.
+    grouped: bool,
+    /// For the payment's date and the mandate's.
+    dates: [DateForms; 2],
+    countries: Countries,
+    pub usual: Option<Usual>,
+}
+
+/// Which of `YYYY-MM-DD`, `DD.MM.YYYY` and `DD/MM/YYYY` a column may hold.
+#[derive(Clone, Copy)]
+struct DateForms {
+    iso: bool,
+    dotted: bool,
+    slashed: bool,
+}
+
+impl DateForms {
+    fn of(style: &DateStyle) -> Self {
+        match (style.format.as_deref(), style.order) {
+            (None, order) => Self {
+                iso: true,
+                dotted: matches!(order, Order::DayFirst | Order::Unknown),
+                slashed: order == Order::DayFirst,
+            },
+            (Some(format), _) => Self {
+                iso: format == "%Y-%m-%d",
+                dotted: format == "%d.%m.%Y",
+                slashed: format == "%d/%m/%Y",
+            },
+        }
+    }
 }
 
 impl Quick {
-    pub fn new(rules: &Rules, field: Field, dates: &DateStyle) -> Self {
-        match (field.rule(), dates.format.as_deref()) {
-            _ if Packing::of(field) == Packing::Terminated => Self::Never,
-            (Rule::Name, _) => Self::Text { most: rules.profile.text.name_length as u8 },
-            (Rule::Text(most), _) => Self::Text { most: most as u8 },
-            (Rule::Id(most), _) => Self::Id { most: most as u8 },
-            (Rule::Iban, _) => Self::Iban,
-            (Rule::Bic, _) => Self::Bic,
-            (Rule::Currency, _) => Self::Currency,
-            (Rule::Country, _) => Self::Country,
-            (Rule::Choice(_), _) => Self::Choice(field),
-            (Rule::Date, None) => Self::Date {
-                dotted: matches!(dates.order, Order::DayFirst | Order::Unknown),
-                slashed: dates.order == Order::DayFirst,
-            },
-            (Rule::Date, Some(format @ ("%Y-%m-%d" | "%d.%m.%Y" | "%d/%m/%Y"))) => {
-                Self::Date { dotted: format.contains('.'), slashed: format.contains('/') }
-            }
-            _ => Self::Never,
+    pub fn new(
+        rules: &Rules,
+        column: impl Fn(Field) -> Option<usize>,
+        numbers: NumberStyle,
+        dates: &[DateStyle; 2],
+    ) -> Self {
+        let mut columns = [u32::MAX; Field::COUNT];
+        for field in Field::all(rules.debit) {
+            columns[field as usize] = column(field).map_or(u32::MAX, |column| column as u32);
+        }
+        Self {
+            columns,
+            name_length: rules.profile.text.name_length,
+            decimal_mark: numbers.mark.unwrap_or(b'.'),
+            grouped: rules.mode == Mode::Convert,
+            dates: dates.each_ref().map(DateForms::of),
+            countries: ALL_COUNTRIES.clone(),
+            usual: column(Field::Amount).and_then(|_| Usual::new(rules)),
         }
     }
 
-    /// Packs the first `len` bytes of `padded`, which has 64 more, and gives the packed length.
+    /// Packs a field's cell, and gives the packed length, or 0 if it says that the field is absent.
     #[inline(always)]
-    pub fn pack(self, padded: &[u8], len: usize, out: &mut [u8; ROOM]) -> Option<usize> {
-        let window: &[u8; 64] = padded.first_chunk()?;
-        match self {
-            Self::Never => None,
-            Self::Text { most } => text::<false>(padded, len, most, out),
-            Self::Id { most } => {
-                let start = window.first_chunk::<8>()?;
-                let special = start == MADE_UP_PREFIX || start == b"NOTPROVI";
+    pub fn pack(&self, field: Field, cells: Cells, out: &mut [u8; ROOM]) -> Option<usize> {
+        let (window, start, len) = cells.get(self.columns[field as usize])?;
+        match field.rule() {
+            Rule::Name => text::<false>(window, &cells.text[start..], len, self.name_length, out),
+            Rule::Text(most) => text::<false>(window, &cells.text[start..], len, most, out),
+            Rule::Id(_) if Packing::of(field) == Packing::Terminated => None,
+            Rule::Id(most) => {
+                let first = window.first_chunk::<8>()?;
+                let special =
+                    first == b"NOTPROVI" || (field == Field::InstructionId && first == MADE_UP_PREFIX);
                 if special || window[0] == b'/' || window[len.wrapping_sub(1) & 63] == b'/' {
                     return None;
                 }
-                text::<true>(padded, len, most, out)
+                text::<true>(window, &cells.text[start..], len, most, out)
             }
-            Self::Iban => iban::check_and_pack(window, len, out.first_chunk_mut()?),
-            Self::Bic => bic(window, len, out),
-            Self::Currency => {
+            Rule::Iban => iban::check_and_pack(window, len, out.first_chunk_mut()?),
+            Rule::Bic => bic(window, len, &self.countries, out),
+            Rule::Currency => {
                 out[..4].copy_from_slice(&window[..4]);
                 (len == 3 && currency_decimals(*window.first_chunk()?).is_some()).then_some(3)
             }
-            Self::Country => {
-                out[..3].copy_from_slice(&[2, window[0], window[1]]);
-                (len == 2 && is_country(&window[..2])).then_some(3)
+            Rule::Country => {
+                let code = [window[0], window[1]];
+                out[..3].copy_from_slice(&[2, code[0], code[1]]);
+                (len == 2 && code.iter().all(u8::is_ascii_uppercase) && self.countries.contains(code))
+                    .then_some(3)
             }
-            Self::Date { dotted, slashed } => {
-                let day = date(window, dotted, slashed).filter(|_| len == 10)?;
+            Rule::Code => (len == 4 && is_compact(window, len)).then(|| short(field, window, len, out)),
+            Rule::CreditorId => {
+                let good = (8..=32).contains(&len)
+                    && is_compact(window, len)
+                    && window[..2].iter().all(u8::is_ascii_uppercase)
+                    && self.countries.contains([window[0], window[1]])
+                    && passes_mod_97(&window[..4], &window[7..len]);
+                good.then(|| short(field, window, len, out))
+            }
+            Rule::Reference => {
+                let good = (5..=25).contains(&len)
+                    && is_compact(window, len)
+                    && window.starts_with(b"RF")
+                    && passes_mod_97(&window[..4], &window[4..len]);
+                good.then(|| short(field, window, len, out))
+            }
+            Rule::Date => {
+                let day = date(window, self.dates[usize::from(field == Field::MandateDate)])
+                    .filter(|_| len == 10)?;
                 out[..4].copy_from_slice(&(day.0 << 8).to_be_bytes());
                 Some(3)
             }
-            Self::Choice(field) => {
-                let cell = window.get(..len).filter(|cell| !cell.is_empty())?;
-                out[0] = (1..=4).find(|&choice| field.word(choice).as_bytes() == cell)?;
+            Rule::Choice(_) if field == Field::Instant && window[..len.min(6)] == *b"false" => Some(0),
+            Rule::Choice(words) => {
+                let is_cell =
+                    |word: &&str| word.len() == len && word.bytes().zip(window).all(|(a, b)| a == *b);
+                out[0] = words.iter().position(is_cell)? as u8 + 1;
                 Some(1)
             }
+            Rule::Amount => None,
         }
+    }
+
+    /// An amount with at most two decimals, which no style reads otherwise.
+    #[inline(always)]
+    pub fn amount(&self, cells: Cells) -> Option<Decimal> {
+        let column = self.columns[Field::Amount as usize];
+        let (window, _, len) = cells.get(column)?;
+        let mark = match cells.kinds.get(column as usize) {
+            None | Some(CellKind::Text) => self.decimal_mark,
+            Some(CellKind::Number) => b'.',
+            Some(_) => return None,
+        };
+        let cents =
+            short_amount(window, len, mark).or_else(|| any_amount(window.get(..len)?, mark, self.grouped))?;
+        Some(Decimal { digits: cents.into(), decimals: 2 })
     }
 }
 
@@ -105,7 +189,9 @@ fn load(bytes: &[u8], at: usize) -> u8x16 {
 
 #[inline(always)]
 fn within(bytes: u8x16, first: u8, last: u8) -> u8x16 {
-    (bytes - u8x16::splat(first)).saturating_sub(u8x16::splat(last - first)).simd_eq(u8x16::splat(0))
+    // Moved to the top of the signed range, where one comparison tells.
+    let moved: i8x16 = cast(bytes + u8x16::splat(127 - last));
+    cast(moved.simd_gt(i8x16::splat((126 - (last - first)) as i8)))
 }
 
 #[inline(always)]
@@ -113,42 +199,63 @@ fn equal(bytes: u8x16, byte: u8) -> u8x16 {
     bytes.simd_eq(u8x16::splat(byte))
 }
 
-/// Text of the basic set with no space at either end. An id also has no `//` and, to be plain, no `+`.
+/// Text of the basic set with no space at either end. `window` is the start of `padded`.
 #[inline(always)]
-fn text<const ID: bool>(padded: &[u8], len: usize, most: u8, out: &mut [u8; ROOM]) -> Option<usize> {
-    if len == 0 || len > most.into() || padded[0] == b' ' || padded[len - 1] == b' ' {
+fn text<const ID: bool>(
+    window: &[u8; 64],
+    padded: &[u8],
+    len: usize,
+    most: usize,
+    out: &mut [u8; ROOM],
+) -> Option<usize> {
+    let last = len.wrapping_sub(1);
+    if last >= most || window[0] == b' ' {
         return None;
     }
-    let mut at = 0;
-    loop {
-        let window: &[u8; 33] = padded[at..].first_chunk()?;
-        let plain = |at| {
-            let bytes = load(window, at);
-            let basic = within(bytes | u8x16::splat(0x20), b'a', b'z')
-                | within(bytes, if ID { b',' } else { b'+' }, b':')
-                | within(bytes, b'\'', b')')
-                | equal(bytes, b' ')
-                | equal(bytes, b'?');
-            let doubled =
-                if ID { (equal(bytes, b'/') & equal(load(window, at + 1), b'/')).to_bitmask() } else { 0 };
-            basic.to_bitmask() & !doubled
-        };
-        let good = (plain(0) | plain(16) << 16).trailing_ones() as usize;
-        out.get_mut(at + 1..at + 33)?.copy_from_slice(&window[..32]);
-        if at + good >= len {
-            out[0] = len as u8;
-            return Some(len + 1);
-        }
-        if good < 32 {
-            return None;
-        }
-        at += 32;
+    out[0] = len as u8;
+    out[1..33].copy_from_slice(&window[..32]);
+    let run = plain_run::<ID>(window);
+    let good = if last < 32 {
+        run > last && window[last] != b' '
+    } else {
+        run == 32 && long_text::<ID>(padded, len, out)
+    };
+    good.then_some(len + 1)
+}
+
+/// Checks and copies what follows the first 32 bytes.
+#[inline(never)]
+fn long_text<const ID: bool>(padded: &[u8], len: usize, out: &mut [u8; ROOM]) -> bool {
+    let is_plain = |at: usize| {
+        padded[at..].first_chunk().is_some_and(|window: &[u8; 64]| {
+            out[at + 1..at + 33].copy_from_slice(&window[..32]);
+            plain_run::<ID>(window) >= (len - at).min(32)
+        })
+    };
+    (32..len).step_by(32).all(is_plain) && padded[len - 1] != b' '
+}
+
+/// How many of the first 32 bytes are plain. The rare `?` is not, nor are `+` and `//` in an id.
+#[inline(always)]
+fn plain_run<const ID: bool>(window: &[u8; 64]) -> usize {
+    (plain_mask::<ID>(window, 0) | plain_mask::<ID>(window, 16) << 16).trailing_ones() as usize
+}
+
+#[inline(always)]
+fn plain_mask<const ID: bool>(window: &[u8; 64], at: usize) -> u32 {
+    let bytes = load(window, at);
+    let usual = within(bytes | u8x16::splat(0x20), b'a', b'z') | equal(bytes, b' ');
+    if ID {
+        let doubled = equal(bytes, b'/') & equal(load(window, at + 1), b'/');
+        (usual | within(bytes, b',', b':') & !doubled).to_bitmask()
+    } else {
+        (usual | within(bytes, b'+', b':') | within(bytes, b'\'', b')')).to_bitmask()
     }
 }
 
 /// A BIC that the schemas of every year take.
 #[inline(always)]
-fn bic(window: &[u8; 64], len: usize, out: &mut [u8; ROOM]) -> Option<usize> {
+fn bic(window: &[u8; 64], len: usize, countries: &Countries, out: &mut [u8; ROOM]) -> Option<usize> {
     let bytes = load(window, 0);
     let (capitals, digits) = (within(bytes, b'A', b'Z').to_bitmask(), within(bytes, b'0', b'9').to_bitmask());
     // `len` is 8 or 11 as if by chance, so no branch may ask which.
@@ -157,7 +264,7 @@ fn bic(window: &[u8; 64], len: usize, out: &mut [u8; ROOM]) -> Option<usize> {
         && (capitals | digits & !0b11_1111).trailing_ones() as usize >= len
         && window[6] >= b'2'
         && window[7] != b'O'
-        && is_country(&window[4..6])
+        && countries.contains([window[4], window[5]])
         && !window.starts_with(b"NOTPROVI");
     out[..16].copy_from_slice(&window[..16]);
     out[0] = window[0] | ((len as u8 & 1) * WITH_BRANCH);
@@ -165,26 +272,55 @@ fn bic(window: &[u8; 64], len: usize, out: &mut [u8; ROOM]) -> Option<usize> {
 }
 
 #[inline(always)]
-fn date(window: &[u8; 64], dotted: bool, slashed: bool) -> Option<Day> {
+fn word(window: &[u8; 64], at: usize) -> u64 {
+    u64::from_le_bytes(bytemuck::pod_read_unaligned(&window[at..at + 8]))
+}
+
+/// For digits in the bytes of a word: each byte becomes the number that its digit and the next one make.
+#[inline(always)]
+fn pairs(digits: u64) -> [u32; 8] {
+    let values = digits & 0x0F0F_0F0F_0F0F_0F0F;
+    (values * 10 + (values >> 8)).to_le_bytes().map(u32::from)
+}
+
+/// Any day but 29 February.
+#[inline(always)]
+fn date(window: &[u8; 64], forms: DateForms) -> Option<Day> {
+    const DAYS: [u8; 13] = [0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31];
     let digits = within(load(window, 0), b'0', b'9').to_bitmask() & 0x3FF;
-    let pair = |at: usize| u32::from(window[at] & 15) * 10 + u32::from(window[at + 1] & 15);
+    let (first, last) = (pairs(word(window, 0)), pairs(word(window, 2)));
     let local = |separator| window[2] == separator && window[5] == separator;
     let (year, month, day) = match digits {
-        0b11_0110_1111 if window[4] == b'-' && window[7] == b'-' => {
-            (pair(0) * 100 + pair(2), pair(5), pair(8))
+        0b11_0110_1111 if forms.iso && window[4] == b'-' && window[7] == b'-' => {
+            (first[0] * 100 + first[2], first[5], last[6])
         }
-        0b11_1101_1011 if (dotted && local(b'.')) || (slashed && local(b'/')) => {
-            (pair(6) * 100 + pair(8), pair(3), pair(0))
+        0b11_1101_1011 if (forms.dotted && local(b'.')) || (forms.slashed && local(b'/')) => {
+            (last[4] * 100 + last[6], first[3], first[0])
         }
         _ => return None,
     };
-    let packed = Day::new(year, month, day);
-    (Day::YEARS.contains(&year) && month <= 12 && day <= 31 && packed.date().is_some()).then_some(packed)
+    let days = u32::from(*DAYS.get(month as usize)?);
+    (Day::YEARS.contains(&year) && day.wrapping_sub(1) < days).then_some(Day::new(year, month, day))
 }
 
-/// Digits with at most two decimals after `mark`, which no style reads otherwise. Zeros at the end may stay.
 #[inline(always)]
-pub(super) fn amount(cell: &[u8], mark: u8) -> Option<Decimal> {
+fn short_amount(window: &[u8; 64], len: usize, mark: u8) -> Option<u64> {
+    if !(4..=8).contains(&len) || window[len - 3] != mark {
+        return None;
+    }
+    // The digits' values, moved to the end of the word, and then closed up over the mark.
+    let values = (word(window, 0) ^ u64::from_le_bytes([b'0'; 8])) << (64 - 8 * len);
+    let values = values & 0xFFFF << 48 | (values & 0xFF_FFFF_FFFF) << 8;
+    if (values | values.wrapping_add(0x0606_0606_0606_0606)) & 0xF0F0_F0F0_F0F0_F0F0 != 0 {
+        return None;
+    }
+    let twos = (values * 10 + (values >> 8)) & 0x00FF_00FF_00FF_00FF;
+    let fours = (twos * 100 + (twos >> 16)) & 0x0000_FFFF_0000_FFFF;
+    Some((fours & 0xFFFF) * 10_000 + (fours >> 32))
+}
+
+#[inline(never)]
+fn any_amount(cell: &[u8], mark: u8, grouped: bool) -> Option<u64> {
     let (whole, cents) = match *cell {
         [ref whole @ .., point, tens, ones] if point == mark => (whole, [tens, ones]),
         [ref whole @ .., point, tens] if point == mark => (whole, [tens, b'0']),
@@ -194,14 +330,41 @@ pub(super) fn amount(cell: &[u8], mark: u8) -> Option<Decimal> {
         return None;
     }
     let push = |sum: u64, byte: &u8| byte.is_ascii_digit().then(|| sum * 10 + u64::from(byte - b'0'));
-    let digits = cents.iter().try_fold(whole.iter().try_fold(0, push)?, push)?;
-    Some(Decimal { digits: digits.into(), decimals: 2 })
+    let (mut first, mut groups, separator) = (whole, &[][..], if mark == b'.' { b',' } else { b'.' });
+    // Thousands set apart are plain only where decimals follow.
+    if grouped
+        && whole.len() < cell.len()
+        && whole.len() > 4
+        && whole[whole.len() - 4] == separator
+        && whole[0] != b'0'
+    {
+        (first, groups) = whole.as_rchunks::<4>();
+    }
+    let push_group = |sum, [before, digits @ ..]: &[u8; 4]| {
+        digits.iter().try_fold(sum, push).filter(|_| *before == separator && !first.is_empty())
+    };
+    let units = groups.iter().try_fold(first.iter().try_fold(0, push)?, push_group)?;
+    cents.iter().try_fold(units, push)
 }
 
-/// The length of the run of capitals and digits that starts `window`, up to 32.
+/// Whether a cell is up to 32 capitals and digits.
 #[inline(always)]
-pub(super) fn compact_run(window: &[u8; 32]) -> usize {
-    let mask =
-        |at| (within(load(window, at), b'A', b'Z') | within(load(window, at), b'0', b'9')).to_bitmask();
-    (mask(0) | mask(16) << 16).trailing_ones() as usize
+pub(super) fn is_compact(window: &[u8; 64], len: usize) -> bool {
+    let (low, high) = (load(window, 0), load(window, 16));
+    let low = (within(low, b'A', b'Z') | within(low, b'0', b'9')).to_bitmask();
+    let high = (within(high, b'A', b'Z') | within(high, b'0', b'9')).to_bitmask();
+    (low | high << 16).trailing_ones() as usize >= len
+}
+
+/// Packs up to 32 bytes of text that have been checked.
+#[inline(always)]
+fn short(field: Field, window: &[u8; 64], len: usize, out: &mut [u8; ROOM]) -> usize {
+    if Packing::of(field) == Packing::Terminated {
+        out[..32].copy_from_slice(&window[..32]);
+        out[len] = 0;
+    } else {
+        out[0] = len as u8;
+        out[1..33].copy_from_slice(&window[..32]);
+    }
+    len + 1
 }

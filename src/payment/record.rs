@@ -18,9 +18,15 @@ pub(crate) struct Record {
     /// The fields that have a value, and where each of those starts in `bytes`.
     pub(super) present: u64,
     pub(super) starts: [u16; Field::COUNT],
-    pub(super) converted_texts: u64,
-    pub(super) flaws: Vec<(Field, Flaw)>,
-    pub(super) scratch: String,
+    pub(super) notes: Notes,
+}
+
+/// What the careful path has found in a row so far.
+#[derive(Default)]
+pub(super) struct Notes {
+    pub converted_texts: u64,
+    pub flaws: Vec<(Field, Flaw)>,
+    pub scratch: String,
 }
 
 impl Default for Record {
@@ -36,9 +42,7 @@ impl Default for Record {
             longer_head: Vec::new(),
             present: 0,
             starts: [0; Field::COUNT],
-            converted_texts: 0,
-            flaws: Vec::new(),
-            scratch: String::new(),
+            notes: Notes::default(),
         }
     }
 }

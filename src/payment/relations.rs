@@ -31,8 +31,19 @@ pub(super) struct Findings {
     pub warnings: u8,
 }
 
-/// Judges one record. A rule about a field that has a flaw of its own stays silent.
-pub(super) struct Judge<'a> {
+/// Adds the flaws of a packed row to its notes. `amount` comes with the currency that was written beside it.
+#[inline(never)]
+pub(super) fn judge(rules: &Rules, record: &mut Record, amount: Option<(Decimal, &str)>) -> Findings {
+    let mut flaws = std::mem::take(&mut record.notes.flaws);
+    let present = record.present | amount.map_or(0, |_| Amount.bit());
+    let given = flaws.iter().fold(present, |given, (field, _)| given | field.bit());
+    let found = Judge { rules, record, given, flaws: &mut flaws, found: Findings::default() }.run(amount);
+    record.notes.flaws = flaws;
+    found
+}
+
+/// A rule about a field that has a flaw of its own stays silent.
+struct Judge<'a> {
     rules: &'a Rules,
     record: &'a Record,
     /// The fields that have a value, good or bad.
@@ -42,38 +53,31 @@ pub(super) struct Judge<'a> {
 }
 
 impl<'a> Judge<'a> {
-    /// Adds to `flaws`. `amount` comes with the currency sign that was written beside it.
     #[inline(always)]
-    pub fn run(
-        rules: &'a Rules,
-        record: &'a Record,
-        amount: Option<(Decimal, &str)>,
-        flaws: &'a mut Vec<(Field, Flaw)>,
-    ) -> Findings {
-        let given = flaws.iter().fold(record.present, |given, (field, _)| given | field.bit());
-        let mut judge = Self { rules, record, given, flaws, found: Findings::default() };
-        let absent = required(rules.debit) & !with_accounts_as_ibans(given);
+    fn run(mut self, amount: Option<(Decimal, &str)>) -> Findings {
+        let rules = self.rules;
+        let absent = required(rules.debit) & !with_accounts_as_ibans(self.given);
         if absent != 0 {
             let fields = Field::all(rules.debit).filter(|field| absent & field.bit() != 0);
-            judge.flaws.extend(fields.map(|field| (field, missing(rules, field))));
+            self.flaws.extend(fields.map(|field| (field, missing(rules, field))));
         }
-        judge.dates();
-        judge.accounts();
-        if given & (address(OwnStreet) | address(OtherStreet)) != 0 {
-            judge.address([OwnStreet, OwnTown, OwnCountry, OwnLine1]);
-            judge.address([OtherStreet, OtherTown, OtherCountry, OtherLine1]);
+        self.dates();
+        self.accounts();
+        if self.given & (address(OwnStreet) | address(OtherStreet)) != 0 {
+            self.address([OwnStreet, OwnTown, OwnCountry, OwnLine1]);
+            self.address([OtherStreet, OtherTown, OtherCountry, OtherLine1]);
         }
-        if let Some(mut packed) = judge.value(Currency) {
-            judge.found.currency = packed.currency();
-            let kind = judge.choose_type();
+        if let Some(mut packed) = self.value(Currency) {
+            self.found.currency = packed.currency();
+            let kind = self.choose_type();
             if let Some(amount) = amount {
-                judge.amount(amount, kind);
+                self.amount(amount, kind);
             }
             if let Some(kind) = kind {
-                judge.by_type(kind);
+                self.by_type(kind);
             }
         }
-        judge.found
+        self.found
     }
 
     #[inline(always)]

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::headers::loose;
-use super::{Flaw, Money};
+use super::headers::{field_of, loose};
+use super::{Field, Flaw, Money};
 use crate::error::{Count, Error, Result};
 use crate::settings::Settings;
 
@@ -135,10 +135,12 @@ impl Tally {
 
     /// Finds what is wrong with the payments together, though each is good.
     pub fn check_whole(&self, settings: &Settings) -> Result<()> {
-        let column =
-            settings.map.iter().find(|(field, _)| loose(field) == "scheme").map(|(_, column)| loose(column));
-        let split_by = settings.split_by.as_deref().map(loose);
-        if self.schemes.count_ones() > 1 && split_by.is_none_or(|by| by != "scheme" && Some(by) != column) {
+        let mapped = settings.map.iter().find(|(field, _)| loose(field) == "scheme");
+        let is_scheme = |name: &String| match mapped {
+            Some((field, column)) => [field, column].iter().any(|known| loose(known) == loose(name)),
+            None => matches!(field_of(name, true), Some((Field::Scheme, _))),
+        };
+        if self.schemes.count_ones() > 1 && !settings.split_by.as_ref().is_some_and(is_scheme) {
             let problem = "there are both CORE and B2B debits, which must not share a file";
             return Err(Error::data(problem).and("Add --split-by scheme, or build them apart."));
         }

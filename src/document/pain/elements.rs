@@ -67,7 +67,7 @@ pub(super) fn account(w: &mut Writer, before: &str, account: &Account, after: &s
     w.raw(before);
     if account.is_iban {
         w.raw("<Id><IBAN>");
-        w.plain(account.text());
+        w.part(&account.padded, account.len);
         w.raw("</IBAN></Id>");
     } else {
         w.optional("<Id><Othr><Id>", account.text(), "</Id></Othr></Id>");

@@ -1,5 +1,8 @@
 //! Rows to documents, with a sort of one `Vec` in place of the engine.
 
+mod pain;
+mod table;
+
 use std::collections::BTreeMap;
 
 use super::*;
@@ -59,4 +62,33 @@ pub(crate) fn build(settings: &Settings, text: &str) -> Result<String> {
     renderer.footer(&mut out);
     assert_eq!(written, sum);
     Ok(String::from_utf8(out).unwrap())
+}
+
+/// Settings from TOML, with one ordering party and day set unless `toml` has a `[set]` of its own.
+pub(crate) fn settings(toml: &str) -> Settings {
+    let mut settings: Settings = toml::from_str(toml).unwrap();
+    let own_party: &[_] = match settings.format {
+        _ if toml.contains("[set]") => &[],
+        Format::Xml => &[],
+        Format::Transfer09 | Format::Transfer03 => &[
+            ("debtor_name", "Example Works"),
+            ("debtor_iban", "DE89370400440532013000"),
+            ("execution_date", "2031-03-10"),
+        ],
+        Format::Debit08 | Format::Debit02 => &[
+            ("creditor_name", "Example Club"),
+            ("creditor_iban", "DE89370400440532013000"),
+            ("creditor_id", "DE98ZZZ09999999999"),
+            ("collection_date", "2031-03-10"),
+        ],
+    };
+    settings.set.extend(own_party.iter().map(|&(field, value)| (field.into(), value.into())));
+    settings
+}
+
+/// The text of each element of this name, as an XML parser reads it.
+pub(crate) fn texts(document: &str, name: &str) -> Vec<String> {
+    let tree = roxmltree::Document::parse(document).unwrap();
+    let elements = tree.descendants().filter(|node| node.tag_name().name() == name);
+    elements.map(|node| node.text().unwrap_or_default().into()).collect()
 }

@@ -1,18 +1,98 @@
 //! A row to a record: the loop that every payment goes through.
 
-use super::{Checked, Plan, Section, Step, trimmed};
+use super::{Checked, Plan, trimmed};
 use crate::error::Fault;
 use crate::input::{CellKind, Row};
 use crate::payment::amount::{Decimal, NumberStyle};
 use crate::payment::field::Rule;
 use crate::payment::identifiers::digits_lost;
-use crate::payment::quick::{self, ROOM};
-use crate::payment::relations::{Findings, Judge};
+use crate::payment::quick::{Cells, ROOM};
+use crate::payment::record::Notes;
+use crate::payment::relations::{self, Findings};
 use crate::payment::rules::Origin;
 use crate::payment::{Field, Flaw, Mode, Money, Record, Tally, defect_fault, packing};
 
 /// Holds every field at its longest, in characters of four bytes.
 const RECORD_BYTES: usize = 8192;
+
+/// Packs the fields of one row, one after another.
+struct Packer<'a> {
+    plan: &'a Plan,
+    row: &'a Row<'a>,
+    cells: Cells<'a>,
+    bytes: &'a mut [u8; RECORD_BYTES + ROOM],
+    starts: &'a mut [u16; Field::COUNT],
+    notes: &'a mut Notes,
+    cursor: Cursor,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Cursor {
+    at: usize,
+    /// The end of the last field that has a value.
+    end: usize,
+    present: u64,
+}
+
+impl Packer<'_> {
+    #[inline(always)]
+    fn field(&mut self, field: Field) {
+        // The remainder changes nothing, but spares a check of bounds.
+        let at = self.cursor.at % RECORD_BYTES;
+        self.starts[field as usize] = at as u16;
+        let room = self.bytes[at..].first_chunk_mut().expect("room after any start");
+        let length = match self.plan.quick.pack(field, self.cells, room) {
+            None if self.plan.sourced & field.bit() != 0 => {
+                self.plan.pack_carefully(field, self.row, self.notes, &mut self.bytes[at..])
+            }
+            packed => packed,
+        };
+        if let Some(length @ 1..) = length {
+            self.cursor =
+                Cursor { at: at + length, end: at + length, present: self.cursor.present | field.bit() };
+        } else {
+            self.bytes[at] = 0;
+            self.cursor.at = at + 1;
+        }
+    }
+
+    /// Lets `pack` pack a set of fields that most inputs lack, out of the usual path's way.
+    #[inline(always)]
+    fn rare(&mut self, set: u64, pack: impl FnOnce(&mut Packer)) {
+        #[inline(never)]
+        fn apart(mut packer: Packer, pack: impl FnOnce(&mut Packer)) -> Cursor {
+            pack(&mut packer);
+            packer.cursor
+        }
+        if self.plan.sourced & set == 0 {
+            self.bytes[self.cursor.at % RECORD_BYTES..][..32].fill(0);
+            self.cursor.at += set.count_ones() as usize;
+        } else {
+            // A copy, so that this one can stay in registers.
+            let Self { plan, row, cells, cursor, .. } = *self;
+            let (bytes, starts, notes) = (&mut *self.bytes, &mut *self.starts, &mut *self.notes);
+            self.cursor = apart(Packer { plan, row, cells, bytes, starts, notes, cursor }, pack);
+        }
+    }
+
+    /// Ends a part of the record after its last value, and starts the next there.
+    #[inline(always)]
+    fn trim(&mut self) -> usize {
+        self.cursor.at = self.cursor.end;
+        self.cursor.end
+    }
+}
+
+/// Packs a list of fields, each by code made for it: first the places of the usual ones, then of the rare.
+macro_rules! pack {
+    ($packer:ident, $fields:expr, [$($usual:literal)*], [$($rare:literal)*]) => {{
+        const { assert!($fields.len() == <[usize]>::len(&[$($usual,)* $($rare,)*])) };
+        $($packer.field(const { $fields[$usual] });)*
+        $packer.rare(const { Field::set(&[$($fields[$rare]),*]) }, |packer| {
+            $(packer.field(const { $fields[$rare] });)*
+        });
+    }};
+}
 
 impl Plan {
     /// Makes `record` of a good row and counts it, or pushes every fault of a bad one.
@@ -33,30 +113,24 @@ impl Plan {
             let amount = self.amount(row).ok().flatten();
             return Checked::TotalsRow { amount: amount.and_then(|(number, _)| number.scaled(4)) };
         }
-        if record.bytes.len() < RECORD_BYTES {
-            record.bytes.resize(RECORD_BYTES, 0);
-        }
-        (record.present, record.converted_texts) = (0, 0);
-        let [key, shared, body] = &self.sections;
-        let (at, _) = self.pack(key, row, record, 0);
-        record.bytes[at..at + 16].fill(0);
-        record.key_len = at + key.final_gap;
-        record.head_len = self.pack(shared, row, record, record.key_len).1;
-        record.len = self.pack(body, row, record, record.head_len).1;
-
-        let mut flaws = std::mem::take(&mut record.flaws);
-        let amount = self.amount(row).unwrap_or_else(|flaw| {
-            flaws.push((Field::Amount, flaw));
-            None
-        });
-        record.present |= if amount.is_some() { Field::Amount.bit() } else { 0 };
-        let found = Judge::run(&self.rules, record, amount, &mut flaws);
-        if !flaws.is_empty() {
-            self.report(row, &mut flaws, faults);
-            record.flaws = flaws;
+        let cells = Cells::of(row);
+        self.pack(row, cells, record);
+        let amount = match self.quick.amount(cells) {
+            Some(number) => Some((number, self.header_sign.as_str())),
+            None => self.amount(row).unwrap_or_else(|flaw| {
+                record.notes.flaws.push((Field::Amount, flaw));
+                None
+            }),
+        };
+        let found =
+            match amount.and_then(|amount| self.quick.usual.as_ref()?.pass(&self.rules, record, amount)) {
+                Some(found) => found,
+                None => relations::judge(&self.rules, record, amount),
+            };
+        if !record.notes.flaws.is_empty() {
+            self.report(row, &mut record.notes.flaws, faults);
             return Checked::Bad;
         }
-        record.flaws = flaws;
         complete(record, &found);
         record.longer_head.clear();
         if (self.split_by.is_some() || !self.group_by.is_empty())
@@ -69,91 +143,70 @@ impl Plan {
         Checked::Good
     }
 
-    /// Packs a section from `at` on. Gives its end, and the end of its last field that has a value.
     #[inline(always)]
-    fn pack(&self, section: &Section, row: &Row, record: &mut Record, mut at: usize) -> (usize, usize) {
-        let (text, mut end, mut present) = (row.text.as_bytes(), at, 0);
-        for step in &section.steps {
-            if step.gap > 0 {
-                record.bytes[at..at + 32].fill(0);
-                at += usize::from(step.gap);
-            }
-            record.starts[step.field as usize] = at as u16;
-            let quick = step.column.filter(|&column| is_plain(row.kind(column))).and_then(|column| {
-                let (start, stop) = row.spans[column];
-                let room = record.bytes[at..].first_chunk_mut::<ROOM>()?;
-                step.quick.pack(&text[start as usize..], (stop - start) as usize, room)
-            });
-            if let Some(length) = quick.or_else(|| self.pack_carefully(step, row, record, at)) {
-                at += length;
-                (end, present) = (at, present | step.field.bit());
-            } else {
-                record.bytes[at] = 0;
-                at += 1;
-            }
+    fn pack(&self, row: &Row, cells: Cells, record: &mut Record) {
+        if record.bytes.len() < RECORD_BYTES + ROOM {
+            record.bytes.resize(RECORD_BYTES + ROOM, 0);
         }
-        record.present |= present;
-        (at, end)
+        record.notes.converted_texts = 0;
+        let bytes = record.bytes.first_chunk_mut().expect("just made so long");
+        let (starts, notes) = (&mut record.starts, &mut record.notes);
+        let mut packer = Packer { plan: self, row, cells, bytes, starts, notes, cursor: Cursor::default() };
+        if self.rules.debit {
+            pack!(packer, Field::DEBIT_KEY, [0 1 2 3], [4 5 6 7 8 9 10]);
+        } else {
+            pack!(packer, Field::TRANSFER_KEY, [0 1 2 3], [4 5 6 7 8 9]);
+        }
+        packer.cursor.end = packer.cursor.at;
+        record.key_len = packer.trim();
+        pack!(packer, Field::SHARED, [0 1], [2 3 4 5 6 7 8]);
+        record.head_len = packer.trim();
+        pack!(packer, Field::BODY, [0 1 2 3 4 5 6], [7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23]);
+        record.len = packer.trim();
+        record.present = packer.cursor.present;
+    }
+
+    #[inline]
+    fn cell_of<'r>(&self, row: &Row<'r>, field: Field) -> (&'r str, CellKind) {
+        self.mapping
+            .column(field)
+            .map_or(("", CellKind::Text), |column| (self.cell(row, column), row.kind(column)))
     }
 
     /// Gives the packed length, or `None` for a field that is absent or has a flaw.
     #[inline(never)]
-    fn pack_carefully(&self, step: &Step, row: &Row, record: &mut Record, at: usize) -> Option<usize> {
-        let field = step.field;
-        let (cell, kind) =
-            step.column.map_or(("", CellKind::Text), |column| (self.cell(row, column), row.kind(column)));
+    fn pack_carefully(&self, field: Field, row: &Row, notes: &mut Notes, out: &mut [u8]) -> Option<usize> {
+        let (cell, kind) = self.cell_of(row, field);
         let text = trimmed(cell);
         if text.is_empty() && kind != CellKind::Unusable {
             let constant = self.constant(field)?;
             // Beside other currencies, an empty cell is no sign of euros.
             if field == Field::Currency
-                && step.column.is_some()
+                && self.mapping.column(field).is_some()
                 && constant.origin == Origin::BuiltIn
                 && self.rules.takes_several_currencies()
             {
                 return None;
             }
-            record.bytes[at..at + constant.packed.len()].copy_from_slice(&constant.packed);
-            record.converted_texts += u64::from(constant.converted);
+            out[..constant.packed.len()].copy_from_slice(&constant.packed);
+            notes.converted_texts += u64::from(constant.converted);
             return (constant.packed[0] != 0).then_some(constant.packed.len());
         }
-        if let Err(flaw) =
-            self.rules.read_cell(field, cell, kind, self.date_style(field), &mut record.scratch)
+        if let Err(flaw) = self.rules.read_cell(field, cell, kind, self.date_style(field), &mut notes.scratch)
         {
-            record.flaws.push((field, flaw));
+            notes.flaws.push((field, flaw));
             return None;
         }
-        record.converted_texts +=
-            u64::from(matches!(field.rule(), Rule::Name | Rule::Text(_)) && record.scratch != text);
-        (!record.scratch.is_empty()).then(|| packing::pack(field, &record.scratch, &mut record.bytes[at..]))
+        notes.converted_texts +=
+            u64::from(matches!(field.rule(), Rule::Name | Rule::Text(_)) && notes.scratch != text);
+        (!notes.scratch.is_empty()).then(|| packing::pack(field, &notes.scratch, out))
     }
 
     /// The row's amount, and the currency that is named beside it or above it.
-    #[inline(always)]
-    fn amount<'a>(&'a self, row: &Row<'a>) -> Result<Option<(Decimal, &'a str)>, Flaw> {
-        let column = self.mapping.column(Field::Amount);
-        if let Some(column) = column.filter(|_| !self.guarded) {
-            let mark = match row.kind(column) {
-                CellKind::Text => self.numbers.mark.or(Some(b'.')),
-                kind => (kind == CellKind::Number).then_some(b'.'),
-            };
-            let (start, end) = row.spans[column];
-            if let Some(number) =
-                mark.and_then(|mark| quick::amount(&row.text.as_bytes()[start as usize..end as usize], mark))
-            {
-                return Ok(Some((number, &self.header_sign)));
-            }
-        }
-        self.amount_carefully(
-            column.map_or(("", CellKind::Text), |column| (self.cell(row, column).trim(), row.kind(column))),
-        )
-    }
-
     #[inline(never)]
-    fn amount_carefully<'a>(
-        &'a self,
-        (cell, kind): (&'a str, CellKind),
-    ) -> Result<Option<(Decimal, &'a str)>, Flaw> {
+    fn amount<'a>(&'a self, row: &Row<'a>) -> Result<Option<(Decimal, &'a str)>, Flaw> {
+        let (cell, kind) = self.cell_of(row, Field::Amount);
+        let cell = trimmed(cell);
         let is_plain_number = || cell.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'.'));
         let (number, sign) = match (kind, self.constant(Field::Amount)) {
             (CellKind::Unusable, _) => return Err(Flaw::unusable_cell()),
@@ -183,12 +236,6 @@ impl Plan {
     }
 }
 
-/// Whether the text of such a cell means what it would in a CSV file.
-#[inline(always)]
-fn is_plain(kind: CellKind) -> bool {
-    matches!(kind, CellKind::Text | CellKind::Number | CellKind::Date)
-}
-
 /// Writes what the rules worked out into the key, which has had zeros in those places.
 #[inline(always)]
 fn complete(record: &mut Record, found: &Findings) {
@@ -198,13 +245,12 @@ fn complete(record: &mut Record, found: &Findings) {
     record.bytes[usize::from(record.starts[Field::Currency as usize]) + 3] = found.kind;
     record.bytes[bearer_at] = found.charge_bearer;
     record.starts[Field::ChargeBearer as usize] = bearer_at as u16;
-    record.present |= Field::ChargeBearer.bit();
 }
 
 #[inline(always)]
 fn count(record: &Record, found: &Findings, tally: &mut Tally) {
     tally.payments += 1;
-    tally.converted_texts += record.converted_texts;
+    tally.converted_texts += record.notes.converted_texts;
     tally.add_money(found.currency, Money { units: found.amount.into(), decimals: found.decimals });
     tally.add_warnings(found.warnings);
     if let Some(scheme) = record.packed(Field::Scheme) {

@@ -34,21 +34,6 @@ pub(crate) enum Source {
     Column(usize),
 }
 
-struct Step {
-    field: Field,
-    /// How many fields without a source come just before this one.
-    gap: u8,
-    /// Without one, the field has a constant.
-    column: Option<usize>,
-    quick: Quick,
-}
-
-/// The steps for a key, for what a block shares, or for a body.
-struct Section {
-    steps: Vec<Step>,
-    final_gap: usize,
-}
-
 /// [`Rules`] bound to the columns of one input.
 pub(crate) struct Plan {
     rules: Arc<Rules>,
@@ -60,7 +45,9 @@ pub(crate) struct Plan {
     header_sign: String,
     /// The styles of the payment's date and of the mandate's.
     dates: [DateStyle; 2],
-    sections: [Section; 3],
+    /// The fields that have a column or a constant.
+    sourced: u64,
+    quick: Quick,
     split_by: Option<Source>,
     group_by: Vec<Source>,
     versions: Option<Versions>,
@@ -75,13 +62,22 @@ impl Plan {
         mapping.demand_complete(&rules, file, headers)?;
         let cells =
             |field| mapping.column(field).into_iter().flat_map(|column| written_cells(sample, column));
+        let guarded = headers.iter().any(|header| is_own_column(header));
         let numbers = match rules.mode {
+            // Rows may have been rejected for their very style, so they prove nothing about each other.
+            Mode::Convert if guarded && rules.settings.decimal.is_none() => {
+                NumberStyle::settle(None, cells(Field::Amount)).doubted()
+            }
             Mode::Convert => NumberStyle::settle(rules.settings.decimal, cells(Field::Amount)),
             Mode::Literal => NumberStyle::POINT,
         };
         let dates = [Field::Date, Field::MandateDate].map(|field| rules.date_style(cells(field)));
         let header_sign = mapping.column(Field::Amount).and_then(|column| split_currency(&headers[column]).1);
+        let has_source =
+            |&field: &Field| mapping.column(field).is_some() || rules.constants[field as usize].is_some();
         let mut plan = Self {
+            sourced: Field::all(rules.debit).filter(has_source).fold(0, |all, field| all | field.bit()),
+            quick: Quick::new(&rules, |field| mapping.column(field).filter(|_| !guarded), numbers, &dates),
             rules: Arc::clone(&rules),
             file: file.into(),
             headers: headers.to_vec(),
@@ -89,14 +85,11 @@ impl Plan {
             numbers,
             header_sign: header_sign.unwrap_or_default().into(),
             dates,
-            sections: [(); 3].map(|()| Section { steps: Vec::new(), final_gap: 0 }),
             split_by: None,
             group_by: Vec::new(),
             versions: None,
-            guarded: headers.iter().any(|header| is_own_column(header)),
+            guarded,
         };
-        plan.sections =
-            [Field::key(rules.debit), Field::SHARED, Field::BODY].map(|fields| plan.section(fields));
 
         let settings = &rules.settings;
         let find =
@@ -113,32 +106,10 @@ impl Plan {
         Ok(plan)
     }
 
-    fn section(&self, fields: &[Field]) -> Section {
-        let (mut steps, mut gap) = (Vec::new(), 0);
-        for &field in fields {
-            let column = self.mapping.column(field);
-            if column.is_none() && self.constant(field).is_none() {
-                gap += 1;
-                continue;
-            }
-            let quick = if self.guarded {
-                Quick::Never
-            } else {
-                Quick::new(&self.rules, field, self.date_style(field))
-            };
-            steps.push(Step { field, gap: std::mem::take(&mut gap), column, quick });
-        }
-        Section { steps, final_gap: gap.into() }
-    }
-
     /// This plan without its fast path.
     #[cfg(test)]
-    pub(super) fn careful(mut self) -> Self {
-        self.sections
-            .iter_mut()
-            .flat_map(|section| &mut section.steps)
-            .for_each(|step| step.quick = Quick::Never);
-        Self { guarded: true, ..self }
+    pub(super) fn careful(self) -> Self {
+        Self { quick: Quick::new(&self.rules, |_| None, self.numbers, &self.dates), ..self }
     }
 
     fn date_style(&self, field: Field) -> &DateStyle {

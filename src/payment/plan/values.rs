@@ -61,11 +61,11 @@ impl Plan {
             let (start, end) = row.spans[column];
             let (window, len) =
                 (row.text.as_bytes()[start as usize..].first_chunk()?, (end - start) as usize);
-            (len > 0 && quick::compact_run(window) >= len).then_some((window, len))
+            (len > 0 && quick::is_compact(window, len)).then_some((window, len))
         });
         if let Some((window, len)) = in_row {
-            out.extend_from_slice(window);
-            out.truncate(out.len() - window.len() + len);
+            out.extend_from_slice(&window[..32]);
+            out.truncate(out.len() - 32 + len);
         } else {
             self.append_account(row, out);
         }
@@ -100,8 +100,7 @@ impl Plan {
 
     /// The field of this name if it has a source, or else the column. A field's column stands for the field.
     pub fn source(&self, name: &str) -> Option<Source> {
-        let has_source =
-            |&field: &Field| self.mapping.column(field).is_some() || self.constant(field).is_some();
+        let has_source = |field: &Field| self.sourced & field.bit() != 0;
         self.rules.field(name).filter(has_source).map(Source::Field).or_else(|| {
             let column = self.column(name)?;
             let field =
@@ -117,6 +116,10 @@ impl Plan {
             Source::Field(Field::Amount) => {
                 let decimals = currency_decimals(record.currency).unwrap_or_default();
                 let _ = write!(out, "{}", Money { units: record.amount.into(), decimals });
+            }
+            // The profile's own stands in for an empty cell.
+            Source::Field(field @ Field::ChargeBearer) => {
+                Unpacker(&record.bytes[record.starts[field as usize].into()..]).any(field, out);
             }
             Source::Field(field) => {
                 if let Some(packed) = record.packed(field) {
