@@ -27,10 +27,7 @@ use crate::race::Race;
 
 type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
-const PAYSORT: &str = match option_env!("CARGO_BIN_EXE_paysort") {
-    Some(path) => path,
-    None => "paysort",
-};
+const PAYSORT: &str = env!("CARGO_BIN_EXE_paysort");
 
 /// Times paysort and its peers on the same job, and checks that they agree
 #[derive(Parser)]

@@ -10,10 +10,7 @@ use tempfile::{NamedTempFile, TempDir};
 use super::document::{self, Payment};
 use super::generator::{self, Shape};
 
-const PAYSORT: &str = match option_env!("CARGO_BIN_EXE_paysort") {
-    Some(path) => path,
-    None => "paysort",
-};
+const PAYSORT: &str = env!("CARGO_BIN_EXE_paysort");
 
 /// Turns a hang into a failure. Far above what any test needs on a busy machine.
 const PATIENCE: Duration = Duration::from_secs(300);
