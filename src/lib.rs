@@ -43,6 +43,7 @@ mod pipeline;
 mod settings;
 mod sort;
 mod storage;
+mod verify;
 
 pub use config::Config;
 pub use error::{Error, ErrorKind, Fault, Faults, Printable, Result};
@@ -52,3 +53,4 @@ pub use job::{
 };
 pub use pipeline::{Event, Stage};
 pub use settings::{ByteSize, Format, Repeats, Resources, Settings};
+pub use verify::{Verified, verify};

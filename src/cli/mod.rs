@@ -4,6 +4,7 @@ mod build;
 mod flags;
 mod jobs;
 mod terminal;
+mod verify;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -61,6 +62,8 @@ enum Command {
     Init(build::Init),
     /// Print a bank profile, with all that it inherits
     Profile(build::Profile),
+    /// Check any pain.001 or pain.008 document: its XML, counts, sums, ids and every payment
+    Verify(verify::Verify),
     /// See the jobs, and decide on them
     #[command(subcommand)]
     Jobs(jobs::Command),
@@ -84,6 +87,7 @@ fn run(command: Command, common: &Common, terminal: &Terminal) -> Result<()> {
         Command::Check(check) => check.run(common, terminal),
         Command::Init(init) => init.run(common, terminal),
         Command::Profile(profile) => profile.run(terminal),
+        Command::Verify(verify) => verify.run(common, terminal),
         Command::Jobs(jobs) => jobs.run(common, terminal),
     }
 }

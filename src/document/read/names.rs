@@ -48,6 +48,8 @@ pub(super) struct Namespaces {
     pub root: String,
     /// Whether the last opened element is in the root's namespace.
     pub is_in_root: bool,
+    /// The same for any element with no prefix; `None` after a change.
+    is_default_root: Option<bool>,
 }
 
 pub(super) struct Declaration {
@@ -63,6 +65,7 @@ impl Namespaces {
         if self.declared.len() == MAX_DECLARATIONS {
             return Err(past_limit(format!("over {MAX_DECLARATIONS} namespaces are declared at once")));
         }
+        self.is_default_root = None;
         self.declared.push(Declaration {
             depth,
             prefix: prefix.into(),
@@ -86,17 +89,30 @@ impl Namespaces {
 
     #[inline]
     pub fn enter(&mut self, prefix: &str, is_root: bool) -> Result<(), Flaw> {
+        match self.is_default_root {
+            Some(known) if prefix.is_empty() => self.is_in_root = known,
+            _ => self.look_up(prefix, is_root)?,
+        }
+        Ok(())
+    }
+
+    fn look_up(&mut self, prefix: &str, is_root: bool) -> Result<(), Flaw> {
         if is_root {
             self.root = self.find(prefix)?.map(|found| found.uri.clone()).unwrap_or_default();
             self.declared.iter_mut().for_each(|declared| declared.is_root = declared.uri == self.root);
         }
         self.is_in_root = self.find(prefix)?.map_or(self.root.is_empty(), |found| found.is_root);
+        if prefix.is_empty() {
+            self.is_default_root = Some(self.is_in_root);
+        }
         Ok(())
     }
 
     /// Forgets what was declared by an element that had `depth` others around it.
     #[inline]
     pub fn leave(&mut self, depth: usize) {
-        while self.declared.pop_if(|declared| declared.depth >= depth).is_some() {}
+        while self.declared.pop_if(|declared| declared.depth >= depth).is_some() {
+            self.is_default_root = None;
+        }
     }
 }

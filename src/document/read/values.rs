@@ -153,6 +153,12 @@ impl<'a> Part<'a> {
         Row { line: place.line, text, spans, kinds: &[], defect: None, is_last: false }
     }
 
+    /// A bit for each column of [`Self::row`] whose element is there.
+    #[inline]
+    pub fn stated_columns(&self) -> u64 {
+        self.values.filled >> Note::COUNT
+    }
+
     /// The field that a column of [`Self::row`] is named after.
     pub fn field_named(&self, column: &str) -> Option<Field> {
         self.layout.fields.iter().copied().find(|field| field.name(self.layout.debit) == column)

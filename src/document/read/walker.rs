@@ -42,8 +42,9 @@ struct Tree {
     /// Where each starts in `names`, and where its local part does.
     open: Vec<(usize, usize)>,
     namespaces: Namespaces,
-    /// Those of the last opened element, as name and value, each followed by a NUL.
-    attributes: String,
+    /// The first so many are the names and values of the last opened element; the rest are spare.
+    attributes: Vec<(String, String)>,
+    attribute_count: usize,
     text: String,
     has_root: bool,
     /// The last opened element was written `<a/>`.
@@ -111,13 +112,12 @@ impl Walker {
 
     /// After [`Step::Open`]: the attributes that have no prefix and declare no namespace.
     pub fn attributes(&self) -> impl Iterator<Item = (&str, &str)> {
-        let mut parts = self.tree.attributes.split_terminator('\0');
-        std::iter::from_fn(move || parts.next().zip(parts.next()))
+        self.tree.attributes[..self.tree.attribute_count].iter().map(|(name, value)| (&name[..], &value[..]))
     }
 
     #[inline]
     pub fn has_attributes(&self) -> bool {
-        !self.tree.attributes.is_empty()
+        self.tree.attribute_count > 0
     }
 
     pub fn namespaces(&self) -> &Namespaces {
@@ -224,7 +224,7 @@ impl Tree {
         }
         let length = plain_name_len(&rest.as_bytes()[1..]);
         (length > 0 && rest.as_bytes().get(length + 1) == Some(&b'>')).then(|| {
-            self.attributes.clear();
+            self.attribute_count = 0;
             self.enter(&rest[1..=length], 0).map(|step| (length + 2, Some(step)))
         })
     }
@@ -270,7 +270,7 @@ impl Tree {
     }
 
     fn open_tag(&mut self, tag: &BytesStart) -> Result<Step, Flaw> {
-        self.attributes.clear();
+        self.attribute_count = 0;
         let mut prefixes = Vec::new();
         for (index, attribute) in tag.attributes().enumerate() {
             let attribute = attribute.map_err(malformed)?;
@@ -290,7 +290,7 @@ impl Tree {
                 None if name == "xmlns" => self.namespaces.declare(self.open.len(), "", &value)?,
                 Some(("xmlns", prefix)) => self.namespaces.declare(self.open.len(), prefix, &value)?,
                 Some((prefix, _)) => prefixes.push(prefix),
-                None => self.attributes.extend([name, "\0", &value, "\0"]),
+                None => self.keep_attribute(name, &value),
             }
         }
         prefixes.into_iter().try_for_each(|prefix| self.namespaces.find(prefix).map(drop))?;
@@ -299,6 +299,14 @@ impl Tree {
             return Err(malformed("\"<\" is followed by no name; in text it is written &lt;"));
         }
         self.enter(name, name.find(':').map_or(0, |colon| colon + 1))
+    }
+
+    fn keep_attribute(&mut self, name: &str, value: &str) {
+        self.attribute_count += 1;
+        self.attributes.resize(self.attribute_count, Default::default());
+        let kept = &mut self.attributes[self.attribute_count - 1];
+        name.clone_into(&mut kept.0);
+        value.clone_into(&mut kept.1);
     }
 
     /// The local part of `name` starts at `local`.
