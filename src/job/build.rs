@@ -7,6 +7,7 @@ use std::sync::atomic::AtomicBool;
 use rayon::ThreadPool;
 
 use super::command::Command;
+use super::once::Gate;
 use super::state_dir::StateDir;
 use super::{Input, Summary};
 use crate::error::{Error, Result};
@@ -25,6 +26,8 @@ pub struct Build<'a> {
     pub(crate) disk: Disk,
     /// Takes the place of the budget that follows from the resources.
     pub(crate) budget: Option<Budget>,
+    /// Makes it a command that is built [once](super::once).
+    pub(crate) gate: Option<Gate>,
 }
 
 /// What one run works with.
@@ -35,6 +38,7 @@ pub(super) struct Host {
     pub budget: Budget,
     pub pool: ThreadPool,
     pub monitor: Monitor,
+    pub gate: Option<Gate>,
 }
 
 impl Host {
@@ -49,7 +53,15 @@ impl Host {
         let pool = rayon::ThreadPoolBuilder::new().num_threads(budget.threads).build();
         let pool = pool
             .map_err(|error| Error::machine(format!("cannot start {} threads: {error}", budget.threads)))?;
-        Ok(Self { state: StateDir::locate(disk, &resources)?, resources, overwrite, budget, pool, monitor })
+        Ok(Self {
+            state: StateDir::locate(disk, &resources)?,
+            resources,
+            overwrite,
+            budget,
+            pool,
+            monitor,
+            gate: None,
+        })
     }
 }
 
@@ -57,7 +69,16 @@ impl<'a> Build<'a> {
     /// A build with no input yet.
     pub fn new(settings: Settings) -> Self {
         let (inputs, resources, monitor) = Default::default();
-        Self { inputs, settings, resources, overwrite: false, monitor, disk: Disk::system(), budget: None }
+        Self {
+            inputs,
+            settings,
+            resources,
+            overwrite: false,
+            monitor,
+            disk: Disk::system(),
+            budget: None,
+            gate: None,
+        }
     }
 
     /// Adds an input. Their order is the order of the rows.
@@ -109,9 +130,16 @@ impl<'a> Build<'a> {
         super::check::check(&host, &command, inputs)
     }
 
+    /// Gives up the job that this call has left unfinished. One that may have published stays: this is its id.
+    pub(crate) fn abandon(self, output: &Path) -> Result<Option<String>> {
+        let (host, command, _) = self.prepare(output)?;
+        super::once::abandon(&host, &command)
+    }
+
     fn prepare(mut self, output: &Path) -> Result<(Host, Command, Vec<Input<'a>>)> {
         let host = Host::new(&self.disk, self.resources, self.budget, self.monitor, self.overwrite)?;
         let origins = self.inputs.iter_mut().map(Input::settle).collect::<Result<_>>()?;
-        Ok((host, Command::new(origins, output, self.settings)?, self.inputs))
+        let command = Command { once: self.gate.is_some(), ..Command::new(origins, output, self.settings)? };
+        Ok((Host { gate: self.gate, ..host }, command, self.inputs))
     }
 }

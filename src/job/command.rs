@@ -20,6 +20,9 @@ pub(crate) struct Command {
     pub inputs: Vec<Origin>,
     pub output: PathBuf,
     pub settings: Settings,
+    /// Whether it makes one document at most: see [`super::once`].
+    #[serde(default)]
+    pub once: bool,
 }
 
 /// Where an input came from.
@@ -62,7 +65,7 @@ impl Command {
         {
             *profile = resolve(Path::new(profile))?.to_string_lossy().into();
         }
-        let command = Self { inputs, output: resolve(output)?, settings };
+        let command = Self { inputs, output: resolve(output)?, settings, once: false };
 
         let read = command.inputs.iter().filter_map(|input| input.path.as_ref());
         let mut seen = std::collections::HashSet::new();

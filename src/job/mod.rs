@@ -4,6 +4,7 @@ mod build;
 mod check;
 mod command;
 mod history;
+mod once;
 mod operate;
 mod outputs;
 mod publish;

@@ -10,6 +10,7 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::build::Host;
+use super::command::Command;
 use super::history::{Action, Decision, Job, State, Step};
 use super::publish::{Fate, fate, is_surely_unpublished, recover};
 use super::state_dir::{StateDir, key_of};
@@ -297,6 +298,11 @@ impl Jobs {
                 continue;
             };
             let has_ended = !job.is_unfinished();
+            // Until a watcher has filed the input, this job is its only proof that the input is built.
+            let Command { once, inputs, .. } = &job.start().command;
+            if has_ended && *once && inputs.iter().flat_map(|input| &input.path).any(|path| path.exists()) {
+                continue;
+            }
             if job.changed_at() > before || !(has_ended || is_surely_unpublished(disk, &job)?) {
                 in_use.extend((!has_ended).then(|| key_of(&id).to_owned()));
                 continue;

@@ -40,8 +40,12 @@ pub(super) fn build(host: &Host, command: &Command, inputs: Vec<Input>) -> Resul
     state.create()?;
     let _lock = state.lock(&key)?;
     let mut latest = state.latest(&key)?;
+    if let Some(job) = latest.as_ref().filter(|job| command.once && !job.is_unfinished()) {
+        return super::once::recall(host, job);
+    }
     if let Some(job) = latest.as_mut().filter(|job| job.is_unfinished()) {
-        if job.state().0 == State::NeedsReview && !job.is_doubted() {
+        // A watcher counts the failures itself.
+        if job.state().0 == State::NeedsReview && !job.is_doubted() && !command.once {
             return Err(job.review_error());
         }
         recover(host, job, None)?;
@@ -239,7 +243,7 @@ impl<'a> Workshop<'a> {
         let checkpoint = checkpoint.filter(|_| job.seals().next().is_none());
         let summary =
             self.drive(job, (&form, &header, inputs.as_ref()), &self.catalog(&form)?, checkpoint)?;
-        Ok(is_same.then_some(summary))
+        Ok((is_same || self.command.once).then_some(summary))
     }
 
     fn is_in_place(&self, job: &Job) -> Result<bool> {
@@ -344,6 +348,7 @@ impl<'a> Workshop<'a> {
                     return Err(damage);
                 }
                 let made = made?;
+                self.host.gate.iter().try_for_each(|gate| gate())?;
                 let summary = Summary::of(pipeline, &made, inputs.ok());
                 (self.seal(job, pipeline, target, made, summary)?, earlier)
             }

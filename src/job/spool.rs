@@ -45,6 +45,11 @@ impl<'a> Input<'a> {
         Self { name: name.into(), content: Content::Rows(Box::new(produce)) }
     }
 
+    /// Gives it another name in messages.
+    pub(crate) fn called(self, name: String) -> Self {
+        Self { name, ..self }
+    }
+
     /// Opens a path that is a pipe, since that is no file to come back to.
     pub(super) fn settle(&mut self) -> Result<Origin> {
         if let Content::File(path) = &self.content {

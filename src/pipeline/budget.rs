@@ -54,6 +54,16 @@ impl Budget {
         Ok(Self::share(memory, threads.min(memory / (16 * MIB)).min(32), 0))
     }
 
+    /// What the jobs of one process can divide among them.
+    pub fn divisible_bytes(&self) -> usize {
+        self.memory - FIXED_BYTES
+    }
+
+    /// For one of several jobs in a process, which gets `bytes` of [`Budget::divisible_bytes`].
+    pub fn part(bytes: usize, threads: usize) -> Self {
+        Self::share(bytes + FIXED_BYTES, threads.min(bytes / (12 * MIB)).max(1), 0)
+    }
+
     /// What is left when `bytes` go to something else.
     pub fn without(&self, bytes: usize) -> Self {
         if self.chunk_bytes == CHUNK_BYTES { Self::share(self.memory, self.threads, bytes) } else { *self }

@@ -18,7 +18,7 @@ pub(crate) use background::Background;
 pub(crate) use journal::Journal;
 pub(crate) use sealed::Stored;
 pub(crate) use stream::{Buffers, Stream};
-pub(crate) use system::large_buffer;
+pub(crate) use system::{has_writer, large_buffer, return_freed_memory};
 
 use crate::error::{Cause, Error, Result};
 

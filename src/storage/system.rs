@@ -130,6 +130,20 @@ pub(crate) fn large_buffer(bytes: usize, huge_pages: bool) -> Result<MmapMut> {
     Ok(map)
 }
 
+/// Whether any process of this host has the file open for writing; `None` if that cannot be known.
+pub(crate) fn has_writer(path: &Path) -> Option<bool> {
+    // Without this flag, opening a pipe, or a file on which Samba holds a lease, would wait.
+    match options(Access::Read).custom_flags(rustix::fs::OFlags::NONBLOCK.bits() as i32).open(path) {
+        Ok(file) => linux::has_writer(&file),
+        Err(error) => (error.kind() == io::ErrorKind::WouldBlock).then_some(true),
+    }
+}
+
+/// Makes the allocator give what has been freed back to the system, now and from now on.
+pub(crate) fn return_freed_memory() {
+    linux::return_freed_memory();
+}
+
 #[cfg(target_os = "linux")]
 mod linux {
     use std::{fs, io, path::Path};
@@ -162,6 +176,40 @@ mod linux {
     pub fn use_huge_pages(map: &memmap2::MmapMut) {
         let _ = map.advise(memmap2::Advice::HugePage);
     }
+
+    /// A read lease is refused while there is a writer. It takes the file's owner, or `CAP_LEASE`.
+    pub fn has_writer(file: &fs::File) -> Option<bool> {
+        const F_SETSIG: libc::c_int = 10;
+        // NFS and SMB clients also refuse a lease when the server has granted them none.
+        const NETWORK_FILE_SYSTEMS: [u32; 3] = [0x6969, 0xFF53_4D42, 0xFE53_4D42];
+        if NETWORK_FILE_SYSTEMS.contains(&(rustix::fs::fstatfs(file).ok()?.f_type as u32)) {
+            return None;
+        }
+        let control = |command, argument: libc::c_int| {
+            // SAFETY: the descriptor is open, and these commands take an integer and touch no memory.
+            let status = unsafe { libc::fcntl(std::os::fd::AsRawFd::as_raw_fd(file), command, argument) };
+            if status == -1 { Err(io::Error::last_os_error()) } else { Ok(()) }
+        };
+        // A writer that comes during the lease raises SIGIO, which would end us. SIGURG is ignored.
+        control(F_SETSIG, libc::SIGURG).ok()?;
+        match control(libc::F_SETLEASE, libc::F_RDLCK) {
+            Ok(()) => control(libc::F_SETLEASE, libc::F_UNLCK).ok().map(|()| false),
+            Err(error) => (error.kind() == io::ErrorKind::WouldBlock).then_some(true),
+        }
+    }
+
+    /// Left alone, glibc raises its thresholds with each large block that is freed, and then keeps
+    /// such blocks in the heap of every thread.
+    pub fn return_freed_memory() {
+        #[cfg(target_env = "gnu")]
+        {
+            static THRESHOLDS: std::sync::Once = std::sync::Once::new();
+            // SAFETY: this only sets a number of the allocator's, under its lock.
+            THRESHOLDS.call_once(|| _ = unsafe { libc::mallopt(libc::M_MMAP_THRESHOLD, 128 << 10) });
+            // SAFETY: it takes the allocator's locks, and touches free blocks alone.
+            unsafe { libc::malloc_trim(0) };
+        }
+    }
 }
 
 #[cfg(not(target_os = "linux"))]
@@ -179,4 +227,10 @@ mod linux {
     }
 
     pub fn use_huge_pages(_: &memmap2::MmapMut) {}
+
+    pub fn has_writer(_: &fs::File) -> Option<bool> {
+        None
+    }
+
+    pub fn return_freed_memory() {}
 }
