@@ -5,8 +5,12 @@
 mod background;
 mod journal;
 mod sealed;
+#[cfg(test)]
+pub(crate) mod simulated;
 mod stream;
 mod system;
+#[cfg(test)]
+mod tests;
 
 use std::io;
 use std::path::{Path, PathBuf};
