@@ -3,6 +3,7 @@
 mod build;
 mod check;
 mod command;
+mod confirm;
 mod history;
 mod once;
 mod operate;
@@ -14,6 +15,7 @@ mod state_dir;
 mod summary;
 
 pub use build::Build;
+pub use confirm::Confirmed;
 pub use history::{Action, Decision, State};
 pub use operate::{Cleaned, JobInfo, Jobs};
 pub use spool::{Input, RowWriter};

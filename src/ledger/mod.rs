@@ -7,7 +7,10 @@ mod block_id;
 mod entry;
 mod index;
 mod screen;
+mod status;
+mod status_file;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
@@ -17,6 +20,9 @@ pub(crate) use block_id::{BlockId, MessageTag};
 pub(crate) use entry::{AccountTag, Basis, Entry};
 pub(crate) use index::{Index, IndexWriter};
 pub(crate) use screen::{Findings, OnHeld, Screening};
+pub use status::Status;
+pub(crate) use status::{Counts, Statement};
+pub(crate) use status_file::Statuses;
 
 use crate::error::{Error, Result};
 use crate::storage::{Disk, Stored};
@@ -36,6 +42,29 @@ pub(crate) struct Claim {
     pub indexes: Vec<Index>,
     /// The job is void. The claim stays, because the bank may yet say that it has paid.
     pub released: bool,
+    /// A person has said that the bank took the job.
+    pub accepted: bool,
+    pub answers: Answers,
+    /// The job's own setting of how far apart the dates of one payment can be.
+    pub repeat_days: u16,
+    /// The jobs with which it has come to share payments that nobody has decided on, and how many.
+    pub clashes: BTreeMap<String, u64>,
+}
+
+/// What the bank's reports have said of a job.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Answers {
+    /// Its status file, and how many it has had.
+    file: Option<String>,
+    generation: u64,
+    /// Only if there is a file.
+    counts: Counts,
+    /// Payments that the bank has accepted, and not rejected since.
+    taken: u64,
+    /// The numbers of the messages that it has answered.
+    pub messages: BTreeSet<usize>,
+    /// The length of the job's remarks.
+    remark_bytes: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -46,12 +75,45 @@ pub(crate) struct ClaimedMessage {
 
 impl Claim {
     pub fn new(job: String, messages: Vec<ClaimedMessage>, indexes: Vec<Index>) -> Self {
-        Self { job, claimed_at: Timestamp::now().as_second(), messages, indexes, released: false }
+        Self {
+            job,
+            claimed_at: Timestamp::now().as_second(),
+            messages,
+            indexes,
+            released: false,
+            accepted: false,
+            answers: Answers::default(),
+            repeat_days: 0,
+            clashes: BTreeMap::new(),
+        }
+    }
+
+    pub fn payments(&self) -> u64 {
+        self.messages.iter().map(|message| message.payments).sum()
+    }
+
+    pub fn counts(&self) -> Counts {
+        let mut counts = Counts::default();
+        for status in Status::ALL {
+            counts[status_file::overruled(status, self.accepted)] += self.answers.counts[status];
+        }
+        counts[status_file::overruled(Status::Unknown, self.accepted)] += self.payments() - counts.total();
+        counts
+    }
+
+    /// How many of its payments may be built again.
+    pub fn freed(&self) -> u64 {
+        if self.released { self.payments() } else { self.answers.counts[Status::Rejected] }
+    }
+
+    /// Whether the bank has any of its payments, by its own word or a person's.
+    pub fn is_taken(&self) -> bool {
+        self.answers.taken > 0 || self.counts()[Status::Accepted] > 0
     }
 
     /// Its files in the ledger's folder.
     fn files(&self) -> impl Iterator<Item = &str> {
-        self.indexes.iter().map(|index| index.name.as_str())
+        self.indexes.iter().map(|index| index.name.as_str()).chain(self.answers.file.as_deref())
     }
 
     fn has_expired(&self, now: i64) -> bool {
