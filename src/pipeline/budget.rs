@@ -110,7 +110,7 @@ impl Budget {
             batch_bytes: 320 << 10,
             stream_buffer_bytes: (percent(16) / Buffers::COUNT).min(4 * MIB).next_multiple_of(BLOCK),
             slab_entries: (percent(20) / 64).min(1 << 19),
-            checkpoint_interval: Duration::from_millis(1500),
+            checkpoint_interval: Duration::from_secs(2),
             checkpoint_bytes: 32 << 20,
             background: true,
         }

@@ -48,8 +48,9 @@ pub(super) struct Estimate {
     room: u64,
 }
 
-/// What one worker keeps from wave to wave.
+/// What one worker keeps from wave to wave. Aligned so that no two share a cache line.
 #[derive(Default)]
+#[repr(align(128))]
 struct Desk {
     batch: Batch,
     sifter: Sifter,

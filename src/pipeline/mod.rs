@@ -21,6 +21,8 @@ mod rejects;
 mod render;
 mod sift;
 mod split;
+#[cfg(test)]
+mod tests;
 mod verdicts;
 mod write;
 

@@ -46,8 +46,9 @@ pub(super) struct Rendered {
     pub sum: Sum,
 }
 
-/// A stretch of one document.
+/// A stretch of one document. Aligned so that no two workers share a cache line.
 #[derive(Default)]
+#[repr(align(128))]
 pub(super) struct Batch {
     pub part: usize,
     starts_part: bool,

@@ -96,7 +96,7 @@ impl<'a> Merge<'a> {
         self.head.extend_from_slice(first.head());
         self.group = first.piece().group;
         self.active.push(first);
-        while self.waiting.peek().is_some_and(|next| next.head() == self.head) {
+        while self.waiting.peek().is_some_and(|next| *next == self.active[0]) {
             let next = self.waiting.pop().expect("it was just seen");
             self.group += next.piece().group;
             self.active.push(next);

@@ -6,7 +6,9 @@
 //!
 //! A record's *head* is its key followed by what its group shares; it is stored once for each piece.
 
+mod bucket;
 mod merge;
+mod order;
 mod piece;
 mod run;
 mod spill;
@@ -38,4 +40,14 @@ pub(crate) struct Sizes {
     pub segment_bytes: usize,
     /// One frame of each run must fit in this.
     pub merge_bytes: usize,
+}
+
+/// The first bytes of a head, filled up with zeros. Where two differ, they order as their heads do.
+#[inline]
+fn padded_start<const N: usize>(head: &[u8]) -> [u8; N] {
+    head.first_chunk().copied().unwrap_or_else(|| {
+        let mut padded = [0; N];
+        padded[..head.len()].copy_from_slice(head);
+        padded
+    })
 }

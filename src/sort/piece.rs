@@ -48,14 +48,25 @@ impl<'a> Record<'a> {
     pub(super) fn encode(&self, out: &mut [u8]) -> usize {
         out[..4].copy_from_slice(&self.line.to_le_bytes());
         let mut len = 4;
-        for number in [self.amount, self.body.len() as u64] {
-            write_varint(number.into(), |byte| {
-                out[len] = byte;
-                len += 1;
-            });
+        for mut number in [self.amount, self.body.len() as u64] {
+            // As `write_varint`, in 64 bits: this runs for every row.
+            while number >= 0x80 {
+                out[len] = number as u8 | 0x80;
+                (number, len) = (number >> 7, len + 1);
+            }
+            out[len] = number as u8;
+            len += 1;
         }
         out[len..len + self.body.len()].copy_from_slice(self.body);
         len + self.body.len()
+    }
+
+    /// The encoded record at the start of `bytes`.
+    #[inline]
+    pub(super) fn first_of(bytes: &'a [u8]) -> &'a [u8] {
+        let mut rest = bytes;
+        Self::decode(&mut rest);
+        &bytes[..bytes.len() - rest.len()]
     }
 
     /// Takes one record off the start of `bytes`.

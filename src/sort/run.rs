@@ -238,13 +238,15 @@ pub(super) struct Cursor {
     frame: Vec<u8>,
     frame_len: usize,
     at: PieceAt,
+    /// The start of the head, which settles most comparisons without a look at the frame.
+    words: [u128; 2],
 }
 
 impl Cursor {
     /// Call [`Cursor::advance`] to reach the first piece.
     pub fn new(run: Run) -> Self {
         let (header, frame, at) = Default::default();
-        Self { run, segment: 0, offset: 0, header, frame, frame_len: 0, at }
+        Self { run, segment: 0, offset: 0, header, frame, frame_len: 0, at, words: [0; 2] }
     }
 
     #[inline]
@@ -288,6 +290,8 @@ impl Cursor {
             next = 0;
         }
         self.at.decode(&self.frame[..self.frame_len], next);
+        self.words = bytemuck::cast::<_, [[u8; 16]; 2]>(super::padded_start::<32>(self.head()))
+            .map(u128::from_be_bytes);
         Ok(true)
     }
 
@@ -344,7 +348,12 @@ impl Cursor {
 impl Ord for Cursor {
     #[inline]
     fn cmp(&self, other: &Self) -> Ordering {
-        other.head().cmp(self.head())
+        let ([a, b], [c, d]) = (self.words, other.words);
+        if (a == c) & (b == d) {
+            return other.head().cmp(self.head());
+        }
+        // Which is less is pure chance, so it is found without a branch.
+        if (c < a) | (c == a) & (d < b) { Ordering::Less } else { Ordering::Greater }
     }
 }
 
@@ -357,7 +366,7 @@ impl PartialOrd for Cursor {
 
 impl PartialEq for Cursor {
     fn eq(&self, other: &Self) -> bool {
-        self.head() == other.head()
+        self.words == other.words && self.head() == other.head()
     }
 }
 

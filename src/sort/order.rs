@@ -1,0 +1,115 @@
+//! Sorts and groups one partition of a wave.
+
+use super::bucket::{Bucket, prefetch_record};
+use super::run::RunWriter;
+use super::{Piece, Record, Totals};
+use crate::error::Result;
+
+/// How many steps ahead memory is asked for.
+const AHEAD: usize = 16;
+
+/// A group during a sort, with eight bytes of its head.
+#[derive(Clone, Copy)]
+struct Ranked {
+    word: u64,
+    lane: u32,
+    start: u32,
+}
+
+/// Kept from wave to wave, because fresh memory is slow to touch.
+#[derive(Default)]
+pub(super) struct Orderer {
+    ranked: Vec<Ranked>,
+    /// The line of each record above its offset in the arena, in output order.
+    slots: Vec<u64>,
+    records: Vec<u8>,
+}
+
+impl Orderer {
+    /// Only the groups are compared. Records reach their places by counting.
+    pub fn write_sorted(
+        &mut self,
+        buckets: &mut [&mut Bucket],
+        arena: &[u8],
+        writer: &mut RunWriter,
+    ) -> Result<()> {
+        self.ranked.clear();
+        for (lane, bucket) in (0..).zip(buckets.iter()) {
+            self.ranked.extend(bucket.starts().map(|start| Ranked { word: 0, lane, start }));
+        }
+        sort_by_head(&mut self.ranked, 0, &|r| buckets[r.lane as usize].group(r.start).1);
+        self.place_records(buckets);
+        self.write(buckets, arena, writer)
+    }
+
+    /// Afterwards each group's count is where its slots end.
+    fn place_records(&mut self, buckets: &mut [&mut Bucket]) {
+        let mut next_slot = 0;
+        for r in &self.ranked {
+            let group = buckets[r.lane as usize].group_mut(r.start);
+            (group.count, next_slot) = (next_slot, next_slot + group.count);
+        }
+        self.slots.resize(next_slot as usize, 0);
+        for bucket in buckets {
+            let entries = std::mem::take(&mut bucket.entries);
+            for entry in &entries {
+                let group = bucket.group_mut(entry.group);
+                self.slots[group.count as usize] = u64::from(entry.line) << 32 | u64::from(entry.offset);
+                group.count += 1;
+            }
+            bucket.entries = entries;
+        }
+    }
+
+    fn write(&mut self, buckets: &[&mut Bucket], arena: &[u8], writer: &mut RunWriter) -> Result<()> {
+        let Self { ranked, slots, records } = self;
+        let group_of = |r: &Ranked| buckets[r.lane as usize].group(r.start);
+        let (mut next, mut groups_done) = (0, 0);
+        for lanes in
+            ranked.chunk_by(|a, b| a.lane != b.lane && a.word == b.word && group_of(a).1 == group_of(b).1)
+        {
+            groups_done += lanes.len();
+            if let Some(ahead) = ranked.get(groups_done + AHEAD) {
+                buckets[ahead.lane as usize].prefetch_group(ahead.start);
+            }
+            let (last, head) = group_of(&lanes[lanes.len() - 1]);
+            let (start, end) = (next, last.count as usize);
+            // Each lane's records are in order already, and the stable sort merges such stretches.
+            slots[start..end].sort();
+            let group =
+                Totals { count: (end - start) as u64, sum: lanes.iter().map(|r| group_of(r).0.sum).sum() };
+            while next < end {
+                let (first, room) = (next, writer.room());
+                records.clear();
+                while next < end && (next == first || records.len() < room) {
+                    if let Some(&ahead) = slots.get(next + AHEAD) {
+                        prefetch_record(arena.as_ptr().wrapping_add(ahead as u32 as usize));
+                    }
+                    records.extend_from_slice(Record::first_of(&arena[slots[next] as u32 as usize..]));
+                    next += 1;
+                }
+                let count = (next - first) as u64;
+                writer.push(
+                    &Piece { head, key_len: last.key_len as usize, group, count, records },
+                    first > start,
+                )?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Sorts heads that agree up to `depth`, eight bytes at a time, so that few comparisons leave the array.
+/// Equal heads end up with equal words.
+fn sort_by_head<'a>(ranked: &mut [Ranked], depth: usize, head: &impl Fn(&Ranked) -> &'a [u8]) {
+    if ranked.len() <= 2 || depth >= 256 {
+        return ranked.sort_unstable_by_key(head);
+    }
+    for item in ranked.iter_mut() {
+        item.word = u64::from_be_bytes(super::padded_start(head(item).get(depth..).unwrap_or_default()));
+    }
+    ranked.sort_unstable_by_key(|item| item.word);
+    for tied in ranked.chunk_by_mut(|a, b| a.word == b.word).filter(|tied| tied.len() > 1) {
+        sort_by_head(tied, depth + 8, head);
+    }
+}

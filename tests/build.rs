@@ -1,0 +1,177 @@
+//! The main job through the command: sameness, memory, disk, several inputs, and lists of faults.
+
+pub mod common;
+
+use std::io::Write;
+use std::process::{Command, Stdio};
+
+use common::{CREATED_AT, Running, Sandbox, Shape, schema};
+
+const HEADER: &str =
+    "end_to_end_id,debtor_name,debtor_iban,execution_date,creditor_name,creditor_iban,amount\n";
+
+fn row(id: &str, amount: &str) -> String {
+    format!(
+        "{id},Example Works,DE40123456780000000072,2031-03-10,Sample Supplies,NL35EXMP0000002002,{amount}\n"
+    )
+}
+
+/// A build into `NAME.xml` with a state folder of its own and a fixed header.
+fn build(name: &str, rest: &str) -> String {
+    format!(
+        "build -o {name}.xml --state-dir {name}-state --message-id M --created-at {CREATED_AT} --json {rest}"
+    )
+}
+
+#[test]
+fn the_bytes_do_not_depend_on_the_resources() {
+    let sandbox = Sandbox::new();
+    sandbox.generate("in.csv", Shape::Messy, 150_000);
+    assert_eq!(sandbox.run(&build("roomy", "in.csv")).exits(0).json()["mode"], "in_memory");
+    let expected = sandbox.read("roomy.xml");
+    schema::validate(&sandbox.path("roomy.xml"), "pain.001.001.09", "sepa");
+    let input_bytes = sandbox.path("in.csv").metadata().unwrap().len();
+    for (name, flags, percent) in
+        [("one", "--threads 1", 60), ("packed", "--disk 35%", 35), ("passes", "--disk 5%", 5)]
+    {
+        let cap = input_bytes * percent / 100;
+        let flags = flags.replace(&format!("{percent}%"), &cap.to_string());
+        let summary = sandbox.run(&build(name, &format!("in.csv --memory 32MiB {flags}"))).exits(0).json();
+        assert_eq!(summary["mode"], "spilled");
+        assert!(summary["peak_work_bytes"].as_u64().unwrap() <= cap, "{summary}");
+        assert_eq!(summary["passes"] == 1, percent > 5, "{summary}");
+        assert!(sandbox.read(&format!("{name}.xml")) == expected, "{name}");
+    }
+}
+
+/// A debug build is several megabytes larger than a release, which the kernel counts; so this measures
+/// the memory that is not the program's file.
+#[cfg(target_os = "linux")]
+#[test]
+fn any_shape_fits_in_32_mib_and_32_descriptors() {
+    for shape in [Shape::Single, Shape::Tiny] {
+        let sandbox = Sandbox::new();
+        sandbox.generate("in.csv", shape, 300_000);
+        let line = format!("ulimit -n 32; exec \"$0\" {}", build("out", "in.csv --memory 32MiB"));
+        let mut shell = Command::new("sh");
+        let mut running = Running::start(
+            shell.args(["-c", &line, env!("CARGO_BIN_EXE_paysort")]).current_dir(sandbox.path("")),
+        );
+        let mut peak_kib = 0;
+        while running.child.try_wait().unwrap().is_none() {
+            let status =
+                std::fs::read_to_string(format!("/proc/{}/status", running.child.id())).unwrap_or_default();
+            let anonymous = status
+                .lines()
+                .find_map(|line| line.strip_prefix("RssAnon:")?.trim().strip_suffix(" kB")?.parse().ok());
+            peak_kib = peak_kib.max(anonymous.unwrap_or(0));
+            std::thread::sleep(std::time::Duration::from_millis(2));
+        }
+        assert_eq!(running.wait().exits(0).json()["payments"], 300_000);
+        assert!((8 << 10..27 << 10).contains(&peak_kib), "{peak_kib} KiB");
+    }
+}
+
+#[test]
+fn several_inputs_of_any_kind_are_one_list_of_rows() {
+    let sandbox = Sandbox::new();
+    sandbox.write("all.csv", [HEADER, &row("A", "1.10"), &row("", "2.20"), &row("C", "3.30")].concat());
+    sandbox
+        .write("first.csv", format!("Payments of March\n\n{HEADER}{}", row("A", "1.10")).replace(',', ";"));
+    let json = r#"{"amount":3.30,"end_to_end_id":"C","debtor_name":"Example Works","debtor_iban":"DE40123456780000000072",
+        "execution_date":"2031-03-10","creditor_name":"Sample Supplies","creditor_iban":"NL35EXMP0000002002"}"#;
+    sandbox.write("third.jsonl", json.replace('\n', ""));
+    sandbox.run(&build("one", "all.csv")).exits(0);
+    let mut command = sandbox.command();
+    let mut running = Running::start(
+        command.args(build("three", "first.csv - third.jsonl").split(' ')).stdin(Stdio::piped()),
+    );
+    running.child.stdin.as_mut().unwrap().write_all([HEADER, &row("", "2.20")].concat().as_bytes()).unwrap();
+    assert_eq!(running.wait().exits(0).json()["totals"]["EUR"], "6.60");
+    assert_eq!(sandbox.read("three.xml"), sandbox.read("one.xml"));
+    sandbox.run(&build("twice", "all.csv ./all.csv")).exits(2).says("named twice");
+}
+
+#[test]
+fn faults_come_in_input_order_with_a_total() {
+    let sandbox = Sandbox::new();
+    let rows = (0..20_000)
+        .map(|number| row(&format!("P-{number}"), if number % 100 == 7 { "free" } else { "1.00" }));
+    sandbox.write("a.csv", HEADER.to_owned() + &rows.collect::<String>());
+    sandbox.write("b.csv", [HEADER, &row("P-3", "5.00")].concat());
+    for command in ["build -o out.xml", "check"] {
+        let outcome =
+            sandbox.run(&format!("{command} a.csv b.csv --created-at {CREATED_AT} --json")).exits(1);
+        let faults =
+            &outcome.says("a.csv, line 5").says("line 2 of b.csv").says("202 faults").json()["faults"];
+        assert_eq!(faults["by_kind"], serde_json::json!({"amount": 200, "repeated_id": 2}));
+        let lines: Vec<_> =
+            faults["first"].as_array().unwrap().iter().map(|fault| fault["line"].as_u64().unwrap()).collect();
+        assert_eq!(lines, [5].into_iter().chain((0..99).map(|number| number * 100 + 9)).collect::<Vec<_>>());
+    }
+    assert!(!sandbox.has("out.xml"));
+    assert_eq!(sandbox.run("jobs list --json").exits(0).json()["jobs"], serde_json::json!([]));
+}
+
+#[test]
+fn rejects_are_safe_to_open_and_ready_to_build() {
+    let sandbox = Sandbox::new();
+    let header = HEADER.replace('\n', ",remittance\n");
+    let with_text = |row: String, text: &str| row.replace('\n', &format!(",{text}\n"));
+    sandbox.write("in.csv", header + &with_text(row("A", "1.00"), "x") + &with_text(row("B", "two"), "+cmd"));
+    let summary = sandbox
+        .run(&format!("build in.csv -o a.xml --rejects bad.csv --created-at {CREATED_AT} --json"))
+        .exits(0)
+        .json();
+    assert_eq!([&summary["rows"], &summary["payments"], &summary["rejected"]], [2, 1, 1]);
+    let rejects = sandbox.read("bad.csv");
+    assert!(rejects.contains("in.csv,3,") && rejects.contains(",two,'+cmd"), "{rejects}");
+    sandbox.write("fixed.csv", rejects.replace(",two,", ",2.00,"));
+    sandbox.run(&format!("build fixed.csv -o b.xml --created-at {CREATED_AT}")).exits(0);
+    assert!(sandbox.read("b.xml").contains("<Ustrd>+cmd</Ustrd>"));
+}
+
+#[test]
+fn a_row_of_totals_is_never_paid_and_must_be_right() {
+    let sandbox = Sandbox::new();
+    let rows = [HEADER, &row("A", "1.10"), &row("B", "2.20")].concat();
+    sandbox.write("right.csv", format!("{rows}Total,,,,,,3.30\n"));
+    sandbox.write("wrong.csv", format!("{rows}Total,,,,,,4.40\n"));
+    assert_eq!(
+        sandbox.run(&build("right", "right.csv")).exits(0).says("row of totals").json()["payments"],
+        2
+    );
+    sandbox.run(&build("wrong", "wrong.csv")).exits(1).says("line 4").says("3.30");
+}
+
+#[test]
+fn a_split_lists_its_parts_and_leaves_no_stale_one() {
+    let sandbox = Sandbox::new();
+    sandbox.generate("in.csv", Shape::Single, 25);
+    let summary = sandbox.run(&build("out", "in.csv --max-payments 10")).exits(0).json();
+    let manifest: serde_json::Value = serde_json::from_str(&sandbox.read("out.manifest.json")).unwrap();
+    assert_eq!(manifest["files"], summary["files"]);
+    assert_eq!(
+        [&summary["files"][2]["path"], &summary["files"][2]["message_id"]],
+        ["out-0003.xml", "M-0003"]
+    );
+    assert_eq!(sandbox.payments("out-0003.xml").len(), 5);
+    let job = summary["job"].as_str().unwrap();
+    sandbox.run(&build("out", "in.csv --max-payments 20")).exits(4).says(job);
+    sandbox.run(&build("out", &format!("in.csv --max-payments 20 --replace {job}"))).exits(0);
+    assert_eq!((sandbox.payments("out-0001.xml").len(), sandbox.has("out-0003.xml")), (20, false));
+}
+
+#[test]
+fn a_flag_wins_over_the_config_that_init_writes() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in.csv", "Empfänger;IBAN;Betrag\nSample Supplies;NL35EXMP0000002002;1.234,56\n");
+    let config = sandbox.run("init in.csv --set debtor_name=Works --set debtor_iban=DE40123456780000000072 --set execution_date=2031-03-10");
+    sandbox.write("monthly.toml", config.exits(0).stdout);
+    sandbox.run(&build("out", "in.csv --config monthly.toml --set execution_date=2031-03-11")).exits(0);
+    assert!(
+        ["<Dt>2031-03-11<", ">1234.56<", "<Nm>Works<"]
+            .iter()
+            .all(|text| sandbox.read("out.xml").contains(text))
+    );
+}
