@@ -114,7 +114,7 @@ fn the_order_is_that_of_a_staging_table() {
             sqlite.query_row("SELECT count(*) FROM (SELECT DISTINCT region, desk FROM staging)", (), |row| {
                 row.get::<_, u32>(0)
             });
-        assert_eq!(summary.groups, groups.unwrap().into());
+        assert_eq!(summary.groups, u64::from(groups.unwrap()));
     }
 }
 
