@@ -188,8 +188,11 @@ impl Pipeline<'_> {
         let (inputs, spill, monitor, sizes) =
             (self.inputs()?, self.spill.clone(), self.monitor, self.budget.sort);
         spill.keep_only(&[sizes.label], self.progress.runs())?;
-        let spare_bytes = spill.cap().map(|cap| cap.saturating_sub(spill.used_bytes()));
         let content = self.current().content;
+        // The verdicts that come of the ids need room too.
+        let thirds = if content == Content::Ids { 2 } else { 3 };
+        let others = spill.used_bytes().saturating_sub(self.current().runs.iter().map(Run::bytes).sum());
+        let spare_bytes = spill.cap().map(|cap| cap.saturating_sub(others) / 3 * thirds);
         let is_first = content == Content::Payments && self.progress.intake.is_none();
         let (lines, verdicts) = (self.progress.read.clone(), self.progress.verdicts.clone());
         let rejects = self.open_rejects(is_first)?;
@@ -254,10 +257,17 @@ impl Pipeline<'_> {
             // The fill moves on only together with the runs that hold its rows.
             (fill.intake, fill.mark) = (intake, pass.mark.clone());
             self.progress.fill = Some(fill);
+            self.note_pass(&pass.mark)?;
+            if pass.mark.is_complete && is_first {
+                self.progress.intake = Some(std::mem::take(&mut self.current().intake));
+            }
             let step = self.within_cap(|pipeline| {
                 pipeline.current().runs.extend(flushed?);
                 let stored = pipeline.current().runs.iter().map(Run::bytes).sum();
-                if let Some(spare) = spare_bytes.filter(|_| stored > 0) {
+                if let Some(spare) = spare_bytes.filter(|_| stored > 0 && !in_memory) {
+                    if stored > spare {
+                        return Err(spill.over_cap(others + stored));
+                    }
                     room = room.max(share_of(surveyed, spare, stored));
                 }
                 // Runs are left to pile up, as most jobs end before any must be merged twice.
@@ -277,10 +287,6 @@ impl Pipeline<'_> {
                 ));
             }
 
-            self.note_pass(&pass.mark)?;
-            if pass.mark.is_complete && is_first {
-                self.progress.intake = Some(std::mem::take(&mut self.current().intake));
-            }
             let ends_long_pass = pass.mark.is_complete && self.syncs_partitions();
             if !in_memory && (monitor.must_stop() || self.sync_is_due() || ends_long_pass) {
                 self.save(Durability::Full)?;

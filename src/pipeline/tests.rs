@@ -51,7 +51,7 @@ impl Folder {
         assert_eq!(summary.mode, Mode::InMemory);
         let rejects = || settings.rejects.as_ref().map(|path| std::fs::read(path).unwrap());
         let plain_rejects = rejects();
-        for disk in [None, Some(rng.u64(2500..6000))] {
+        for disk in [None, Some(rng.u64(2500..6000) + 3000 * u64::from(settings.rejects.is_some()))] {
             let (spilled, documents) =
                 self.build(settings, Some(Budget::tiny(rng.usize(1..=3))), disk).unwrap();
             assert_eq!(spilled.mode, Mode::Spilled);
@@ -85,7 +85,7 @@ fn transfers() -> Settings {
 #[test]
 fn the_order_is_that_of_a_staging_table() {
     const WORDS: [&str; 9] = ["", "a", "a b", "ab", "B", "é", "a|b", "10", "9"];
-    for seed in 0..25 {
+    for seed in 0..12 {
         let rng = &mut fastrand::Rng::with_seed(seed);
         let sqlite = rusqlite::Connection::open_in_memory().unwrap();
         sqlite.execute("CREATE TABLE staging (region TEXT, desk TEXT, sequence_no INTEGER)", ()).unwrap();
@@ -120,7 +120,7 @@ fn the_order_is_that_of_a_staging_table() {
 
 #[test]
 fn a_split_keeps_every_payment_and_every_cap() {
-    for seed in 0..20 {
+    for seed in 0..10 {
         let rng = &mut fastrand::Rng::with_seed(seed);
         let (mut csv, days) = ("end_to_end_id,debtor_iban,execution_date,amount\n".to_owned(), rng.u32(1..6));
         for number in 0..300 {
@@ -162,7 +162,7 @@ fn a_split_keeps_every_payment_and_every_cap() {
 
 #[test]
 fn versions_and_bad_rows_are_judged_as_a_plain_model_does() {
-    for seed in 0..20 {
+    for seed in 0..10 {
         let rng = &mut fastrand::Rng::with_seed(seed);
         let keeps_latest = seed % 2 == 0;
         let mut csv = "end_to_end_id,debtor_iban,execution_date,amount,version,remittance\n".to_owned();

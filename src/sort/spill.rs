@@ -56,16 +56,16 @@ impl Spill {
         let cap = self.cap.unwrap_or(u64::MAX);
         let before =
             self.used.fetch_update(Relaxed, Relaxed, |used| Some(used + bytes).filter(|&sum| sum <= cap));
-        let before = before.map_err(|used| {
-            let message = format!(
-                "the work files need more than {} bytes, and --disk allows {}: raise it",
-                used + bytes,
-                ByteSize(cap)
-            );
-            Error::new(ErrorKind::Machine, Cause::OverCap, message)
-        })?;
+        let before = before.map_err(|used| self.over_cap(used + bytes))?;
         self.peak.fetch_max(before + bytes, Relaxed);
         Ok(())
+    }
+
+    pub fn over_cap(&self, needed: u64) -> Error {
+        let cap = ByteSize(self.cap.unwrap_or(0));
+        let message =
+            format!("the work files need at least {needed} bytes, and --disk allows {cap}: raise it");
+        Error::new(ErrorKind::Machine, Cause::OverCap, message)
     }
 
     pub fn create(&self, name: &str) -> Result<File> {
