@@ -130,14 +130,22 @@ impl LaneState {
     }
 
     fn group_waiting(&mut self) {
+        let mut heads = &self.waiting_heads[..];
+        for record in &mut self.waiting {
+            let head = heads.split_off(..record.head_len as usize).expect("each has its head");
+            let (key, shared) = head.split_at(record.key_len as usize);
+            let key_hash = xxh3_64(key);
+            record.partition = (((key_hash >> 32) * self.buckets.len() as u64) >> 32) as u32;
+            record.hash = xxh3_64_with_seed(shared, key_hash) as u32;
+            self.buckets[record.partition as usize].prefetch_slot(record.hash);
+        }
         for record in &self.waiting {
             self.buckets[record.partition as usize].prefetch_match(record.hash);
         }
         let mut heads = &self.waiting_heads[..];
         for Waiting { partition, hash, head_len, key_len, line, offset, amount } in self.waiting.drain(..) {
-            let (head, bucket);
-            ((head, heads), bucket) =
-                (heads.split_at(head_len as usize), &mut self.buckets[partition as usize]);
+            let head = heads.split_off(..head_len as usize).expect("each has its head");
+            let bucket = &mut self.buckets[partition as usize];
             let group = bucket.add(head, key_len, hash, amount);
             bucket.entries.push(Entry { group, line, offset });
         }
@@ -162,13 +170,8 @@ impl Lane<'_> {
         }
         let offset = (self.base + state.used) as u32;
         state.used += record.encode(room);
-        let (key, shared) = head.split_at(key_len);
-        let key_hash = xxh3_64(key);
-        let partition = (((key_hash >> 32) * state.buckets.len() as u64) >> 32) as u32;
-        let hash = xxh3_64_with_seed(shared, key_hash) as u32;
-        state.buckets[partition as usize].prefetch_slot(hash);
         let (head_len, key_len, Record { line, amount, .. }) = (head.len() as u32, key_len as u32, record);
-        state.waiting.push(Waiting { partition, hash, head_len, key_len, line, offset, amount });
+        state.waiting.push(Waiting { partition: 0, hash: 0, head_len, key_len, line, offset, amount });
         state.waiting_heads.extend_from_slice(head);
         if state.waiting.len() == WAITING_RECORDS || state.waiting_heads.len() > state.share / 256 {
             state.group_waiting();
