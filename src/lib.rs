@@ -44,6 +44,7 @@ mod settings;
 mod sort;
 mod storage;
 mod verify;
+mod watch;
 
 pub use config::Config;
 pub use error::{Error, ErrorKind, Fault, Faults, Printable, Result};
@@ -56,3 +57,4 @@ pub use ledger::Status;
 pub use pipeline::{Event, Stage};
 pub use settings::{ByteSize, Format, Repeats, Resources, Settings};
 pub use verify::{Verified, verify};
+pub use watch::{Watch, WatchEvent, WatchOptions, Watched};

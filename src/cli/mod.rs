@@ -5,6 +5,7 @@ mod flags;
 mod jobs;
 mod terminal;
 mod verify;
+mod watch;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -67,6 +68,8 @@ enum Command {
     /// See the jobs, and decide on them
     #[command(subcommand)]
     Jobs(jobs::Command),
+    /// Build each file that arrives in a folder, and read the bank's reports that arrive there
+    Watch(watch::Watch),
 }
 
 pub fn main() -> ExitCode {
@@ -88,6 +91,7 @@ fn run(command: Command, common: &Common, terminal: &Terminal) -> Result<()> {
         Command::Init(init) => init.run(common, terminal),
         Command::Profile(profile) => profile.run(terminal),
         Command::Verify(verify) => verify.run(common, terminal),
+        Command::Watch(watch) => watch.run(common, terminal),
         Command::Jobs(jobs) => jobs.run(common, terminal),
     }
 }

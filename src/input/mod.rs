@@ -25,7 +25,8 @@ pub(crate) use chunk::{CHUNK_BYTES, Chunk};
 pub(crate) use file::InputFile;
 pub(crate) use row::{CellKind, Defect, OwnedRow, Row};
 pub(crate) use source::{Decoder, Dialect, Kind, Opening, Source};
-pub(crate) use stream::Stream;
+pub(crate) use stream::{Stream, is_packed};
+pub(crate) use text::named_encoding;
 
 /// The longest row, as UTF-8 text.
 const MAX_ROW_BYTES: usize = 1 << 20;

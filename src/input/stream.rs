@@ -9,6 +9,11 @@ use super::flaw::Flaw;
 
 pub(super) const BUFFER_BYTES: usize = 64 << 10;
 
+/// Whether a file that starts so is gzip, zstd or a workbook.
+pub(crate) fn is_packed(start: &[u8]) -> bool {
+    [&b"\x1f\x8b"[..], b"\x28\xb5\x2f\xfd", b"PK"].iter().any(|magic| start.starts_with(magic))
+}
+
 /// A reader that can look ahead and take bytes back.
 pub(crate) struct Stream {
     reader: Box<dyn Read + Send>,

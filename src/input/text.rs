@@ -57,7 +57,7 @@ impl Text {
     }
 }
 
-fn named_encoding(settings: &Settings) -> Result<&'static Encoding> {
+pub(crate) fn named_encoding(settings: &Settings) -> Result<&'static Encoding> {
     let Some(label) = &settings.encoding else { return Ok(UTF_8) };
     Encoding::for_label_no_replacement(label.as_bytes()).ok_or_else(|| {
         let known = "utf-8, utf-16le, windows-1252, windows-1250, iso-8859-15 or macintosh";

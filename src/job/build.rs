@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicBool;
 
 use rayon::ThreadPool;
 
-use super::command::Command;
+use super::command::{Command, Origin};
 use super::once::Gate;
 use super::state_dir::StateDir;
 use super::{Input, Summary};
@@ -128,6 +128,14 @@ impl<'a> Build<'a> {
     pub fn check(self) -> Result<Summary> {
         let (host, command, inputs) = self.prepare(Path::new(".paysort-check"))?;
         super::check::check(&host, &command, inputs)
+    }
+
+    /// The checks of the settings that need no input.
+    pub(crate) fn check_settings(settings: &Settings) -> Result<()> {
+        crate::input::named_encoding(settings)?;
+        let no_file = Origin { name: String::new(), path: None };
+        let command = Command::new(vec![no_file], Path::new(".paysort-check"), settings.clone())?;
+        crate::document::Form::new(settings, command.header()?.today()?).map(drop)
     }
 
     /// Gives up the job that this call has left unfinished. One that may have published stays: this is its id.

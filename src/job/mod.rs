@@ -18,5 +18,6 @@ pub use build::Build;
 pub use confirm::Confirmed;
 pub use history::{Action, Decision, State};
 pub use operate::{Cleaned, JobInfo, Jobs};
+pub(crate) use outputs::{manifest_path, part_path};
 pub use spool::{Input, RowWriter};
 pub use summary::{DocumentInfo, Mode, Summary};

@@ -11,7 +11,7 @@ use crate::pipeline::{REJECTS_START, Target};
 use crate::storage::{Access, parent};
 
 /// `OUT-0001.xml` for the first part of `OUT.xml`.
-pub(super) fn part_path(output: &Path, part: usize) -> PathBuf {
+pub(crate) fn part_path(output: &Path, part: usize) -> PathBuf {
     with_suffix(output, &format!("-{:04}", part + 1))
 }
 
@@ -20,7 +20,7 @@ fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
     path.with_file_name(name).with_added_extension(path.extension().unwrap_or_default())
 }
 
-pub(super) fn manifest_path(output: &Path) -> PathBuf {
+pub(crate) fn manifest_path(output: &Path) -> PathBuf {
     output.with_extension("manifest.json")
 }
 

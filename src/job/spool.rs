@@ -92,9 +92,7 @@ impl<'a> Input<'a> {
                     return Ok(earlier);
                 }
                 // A source undoes one layer of compression, so only plain text gets one.
-                let is_packed = [&b"\x1f\x8b"[..], b"\x28\xb5\x2f\xfd", b"PK"]
-                    .iter()
-                    .any(|magic| start.starts_with(magic));
+                let is_packed = crate::input::is_packed(start);
                 spool.copy(number, !is_packed, failed, |out| io::copy(&mut reader, out).map(drop))
             }
         }
