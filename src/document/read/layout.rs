@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use super::content::Content;
+use super::names::NameKey;
 use super::paths::{self, Note};
 use crate::payment::Field;
 use crate::settings::Format;
@@ -24,6 +25,7 @@ pub(super) enum Role {
 /// An element at one path.
 pub(super) struct Node {
     pub name: &'static str,
+    pub key: NameKey,
     pub parent: NodeId,
     pub children: Range<NodeId>,
     /// A bit for each child that must be there.
@@ -158,7 +160,18 @@ fn grow(version: [&str; 2]) -> Vec<Node> {
             "Transfer" | "Debit" => Role::Payment,
             _ => Role::Other,
         };
-        Node { name, parent, children: 0..0, required: 0, most, content, role, slot: None, field: None }
+        Node {
+            name,
+            key: NameKey::of(name),
+            parent,
+            children: 0..0,
+            required: 0,
+            most,
+            content,
+            role,
+            slot: None,
+            field: None,
+        }
     };
     let (mut nodes, mut kinds) = (vec![node("Document", 0, 1, "Document")], vec!["Document"]);
     let mut parent = 0;

@@ -9,6 +9,7 @@ mod names;
 mod pain;
 mod paths;
 mod status;
+mod tree;
 mod values;
 mod walker;
 mod window;

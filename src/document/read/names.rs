@@ -5,6 +5,28 @@ use crate::payment::Flaw;
 
 const MAX_DECLARATIONS: usize = 64;
 
+/// The first 15 bytes of a name and its length, for a comparison in one step.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct NameKey(u128);
+
+impl NameKey {
+    /// Longer names may share a key.
+    pub const EXACT_BYTES: usize = 15;
+
+    pub fn of(name: &str) -> Self {
+        let (mut start, length) = ([0; 16], name.len().min(16));
+        start[..length].copy_from_slice(&name.as_bytes()[..length]);
+        Self::of_start(&start, length)
+    }
+
+    /// Of the name that is the first `length` of `bytes`.
+    #[inline]
+    pub fn of_start(bytes: &[u8; 16], length: usize) -> Self {
+        let kept = (1 << (8 * length.min(Self::EXACT_BYTES))) - 1;
+        Self(u128::from_le_bytes(*bytes) & kept | (length as u128) << 120)
+    }
+}
+
 /// The length of the name of ASCII letters and digits at the start of `bytes`.
 #[inline]
 pub(super) fn plain_name_len(bytes: &[u8]) -> usize {
@@ -87,16 +109,13 @@ impl Namespaces {
         }
     }
 
+    /// Enters an element with no prefix, unless the default namespace has to be looked up again.
     #[inline]
-    pub fn enter(&mut self, prefix: &str, is_root: bool) -> Result<(), Flaw> {
-        match self.is_default_root {
-            Some(known) if prefix.is_empty() => self.is_in_root = known,
-            _ => self.look_up(prefix, is_root)?,
-        }
-        Ok(())
+    pub fn enter_unchanged(&mut self) -> bool {
+        self.is_default_root.map(|known| self.is_in_root = known).is_some()
     }
 
-    fn look_up(&mut self, prefix: &str, is_root: bool) -> Result<(), Flaw> {
+    pub fn enter(&mut self, prefix: &str, is_root: bool) -> Result<(), Flaw> {
         if is_root {
             self.root = self.find(prefix)?.map(|found| found.uri.clone()).unwrap_or_default();
             self.declared.iter_mut().for_each(|declared| declared.is_root = declared.uri == self.root);

@@ -4,6 +4,7 @@ use std::path::Path;
 
 use super::content::Content;
 use super::layout::{Layout, Node, NodeId, Role};
+use super::names::NameKey;
 use super::values::{Locator, Part, Place, Values};
 use super::walker::{SPACES, Step, Walker, is_blank};
 use crate::error::{Fault, Result};
@@ -169,10 +170,13 @@ impl Descent<'_> {
                 break;
             }
             is_empty = false;
-            let name = self.walker.name();
-            let is_it = |node: &Node| node.name.len() == name.len() && node.name.bytes().eq(name.bytes());
-            let ahead = nodes[furthest..].iter().position(is_it).map(|index| furthest + index);
-            let Some(index) = ahead.or_else(|| nodes.iter().position(is_it)) else {
+            let key = self.walker.name_key();
+            let is_it = |node: &Node| {
+                node.key == key
+                    && (node.name.len() <= NameKey::EXACT_BYTES || node.name == self.walker.name())
+            };
+            let Some(index) = (furthest..nodes.len()).chain(0..furthest).find(|&index| is_it(&nodes[index]))
+            else {
                 self.unknown(id)?;
                 continue;
             };

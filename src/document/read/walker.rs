@@ -5,11 +5,11 @@
 
 use std::path::Path;
 
-use quick_xml::XmlVersion;
 use quick_xml::escape::resolve_xml_entity;
-use quick_xml::events::{BytesDecl, BytesRef, BytesStart, Event};
+use quick_xml::events::{BytesDecl, BytesRef, Event};
 
-use super::names::{Namespaces, is_name, plain_name_len};
+use super::names::{NameKey, Namespaces, is_name};
+use super::tree::{Token, Tree};
 use super::window::{Window, forbidden, is_xml_char};
 use crate::error::{Error, Result};
 use crate::payment::Flaw;
@@ -17,7 +17,6 @@ use crate::payment::Flaw;
 /// The longest tag or comment, and the most text between two tags. No value of a payment passes 2,048.
 pub(super) const MAX_TOKEN_BYTES: usize = 64 << 10;
 pub(super) const MAX_DEPTH: usize = 64;
-const MAX_ATTRIBUTES: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Step {
@@ -33,29 +32,11 @@ pub(super) struct Walker {
     tree: Tree,
 }
 
-/// What is known of the document so far.
-#[derive(Default)]
-struct Tree {
-    line: u64,
-    /// The names of the open elements, end to end.
-    names: String,
-    /// Where each starts in `names`, and where its local part does.
-    open: Vec<(usize, usize)>,
-    namespaces: Namespaces,
-    /// The first so many are the names and values of the last opened element; the rest are spare.
-    attributes: Vec<(String, String)>,
-    attribute_count: usize,
-    text: String,
-    has_root: bool,
-    /// The last opened element was written `<a/>`.
-    must_close: bool,
-}
-
 impl Walker {
     pub fn open(path: &Path) -> Result<Self> {
         let file = path.display().to_string();
         let window = Window::open(path, &file)?;
-        Ok(Self { file, window, position: 0, tree: Tree { line: 1, ..Tree::default() } })
+        Ok(Self { file, window, position: 0, tree: Tree::new() })
     }
 
     /// The next start or end of an element; `None` at the end of a whole document.
@@ -73,8 +54,8 @@ impl Walker {
             let rest = &self.window.text[self.position..];
             let token = match rest.as_bytes() {
                 [] => return self.end().map(|()| None),
-                [b'<', ..] => match self.tree.bare_tag(rest) {
-                    Some(token) => token,
+                [b'<', ..] => match self.tree.bare_tag(rest.as_bytes()) {
+                    Some(token) => Ok(token),
                     None => self.markup(),
                 },
                 [b'&', ..] => self.markup(),
@@ -101,7 +82,14 @@ impl Walker {
     /// The local name of the innermost open element.
     #[inline]
     pub fn name(&self) -> &str {
-        self.tree.open.last().map_or("", |&(_, local)| &self.tree.names[local..])
+        let name = self.tree.innermost().unwrap_or_default();
+        name.split_once(':').map_or(name, |(_, local)| local)
+    }
+
+    /// The key of [`Self::name`].
+    #[inline]
+    pub fn name_key(&self) -> NameKey {
+        self.tree.open.last().map(|open| open.key).unwrap_or_default()
     }
 
     /// The text between the last two tags.
@@ -206,144 +194,6 @@ impl Walker {
         };
         tree.count_lines(token);
         Ok((token.len(), step))
-    }
-}
-
-/// The length of a token, and the step that it makes, if any.
-type Token = Result<(usize, Option<Step>), Flaw>;
-
-impl Tree {
-    /// Takes `<name>`, or the `</name>` that is due.
-    #[inline]
-    fn bare_tag(&mut self, rest: &str) -> Option<Token> {
-        if let [_, b'/', after @ ..] = rest.as_bytes() {
-            let name = &self.names.as_bytes()[self.open.last()?.0..];
-            let length = name.len();
-            let is_due = after.get(length) == Some(&b'>') && after.iter().zip(name).all(|(a, b)| a == b);
-            return is_due.then(|| Ok((length + 3, Some(self.close()))));
-        }
-        let length = plain_name_len(&rest.as_bytes()[1..]);
-        (length > 0 && rest.as_bytes().get(length + 1) == Some(&b'>')).then(|| {
-            self.attribute_count = 0;
-            self.enter(&rest[1..=length], 0).map(|step| (length + 2, Some(step)))
-        })
-    }
-
-    /// Takes text up to the next markup or line end.
-    #[inline]
-    fn plain_text(&mut self, rest: &str) -> Result<usize, Flaw> {
-        static ENDS_A_RUN: [bool; 256] = {
-            let mut table = [false; 256];
-            (table[b'<' as usize], table[b'&' as usize], table[b']' as usize]) = (true, true, true);
-            (table[b'\n' as usize], table[b'\r' as usize]) = (true, true);
-            table
-        };
-        let start = match rest.as_bytes() {
-            [b']', b']', b'>', ..] => return Err(malformed("text cannot hold \"]]>\"")),
-            [b']', ..] => {
-                self.add_text("]")?;
-                1
-            }
-            bytes @ [b'\n' | b'\r', ..] => {
-                self.line += 1;
-                self.text.push('\n');
-                1 + usize::from(bytes.starts_with(b"\r\n"))
-            }
-            _ => 0,
-        };
-        let run = rest.as_bytes()[start..].iter().position(|&byte| ENDS_A_RUN[usize::from(byte)]);
-        let end = run.map_or(rest.len(), |run| start + run);
-        match &rest[start..end] {
-            text if self.open.is_empty() && is_blank(text) => {}
-            text => self.add_text(text)?,
-        }
-        Ok(end)
-    }
-
-    #[inline]
-    fn add_text(&mut self, text: &str) -> Result<(), Flaw> {
-        if self.open.is_empty() {
-            return Err(Flaw::new("xml", "there is text outside the root element", "name an XML document"));
-        }
-        self.text.push_str(text);
-        Ok(())
-    }
-
-    fn open_tag(&mut self, tag: &BytesStart) -> Result<Step, Flaw> {
-        self.attribute_count = 0;
-        let mut prefixes = Vec::new();
-        for (index, attribute) in tag.attributes().enumerate() {
-            let attribute = attribute.map_err(malformed)?;
-            let name = attribute.key.into_inner();
-            if index == MAX_ATTRIBUTES {
-                return Err(past_limit(format!("an element has over {MAX_ATTRIBUTES} attributes")));
-            }
-            let offset = name.as_ptr().addr() - tag.as_ptr().addr();
-            if !is_name(name) || !tag[..offset].ends_with(SPACES) || attribute.value.contains('<') {
-                return Err(malformed("an attribute is not written as name=\"value\", after a space"));
-            }
-            let value = attribute.normalized_value(XmlVersion::Implicit1_0).map_err(malformed)?;
-            if let Some(c) = value.chars().find(|&c| !is_xml_char(c)) {
-                return Err(forbidden(c));
-            }
-            match name.split_once(':') {
-                None if name == "xmlns" => self.namespaces.declare(self.open.len(), "", &value)?,
-                Some(("xmlns", prefix)) => self.namespaces.declare(self.open.len(), prefix, &value)?,
-                Some((prefix, _)) => prefixes.push(prefix),
-                None => self.keep_attribute(name, &value),
-            }
-        }
-        prefixes.into_iter().try_for_each(|prefix| self.namespaces.find(prefix).map(drop))?;
-        let name = tag.name().into_inner();
-        if !is_name(name) {
-            return Err(malformed("\"<\" is followed by no name; in text it is written &lt;"));
-        }
-        self.enter(name, name.find(':').map_or(0, |colon| colon + 1))
-    }
-
-    fn keep_attribute(&mut self, name: &str, value: &str) {
-        self.attribute_count += 1;
-        self.attributes.resize(self.attribute_count, Default::default());
-        let kept = &mut self.attributes[self.attribute_count - 1];
-        name.clone_into(&mut kept.0);
-        value.clone_into(&mut kept.1);
-    }
-
-    /// The local part of `name` starts at `local`.
-    #[inline]
-    fn enter(&mut self, name: &str, local: usize) -> Result<Step, Flaw> {
-        if self.open.len() == MAX_DEPTH {
-            return Err(past_limit(format!("elements are nested over {MAX_DEPTH} deep")));
-        }
-        if self.open.is_empty() && std::mem::replace(&mut self.has_root, true) {
-            return Err(Flaw::new("xml", "a second document starts here", "give each a file of its own"));
-        }
-        self.namespaces.enter(&name[..local.saturating_sub(1)], self.open.is_empty())?;
-        self.open.push((self.names.len(), self.names.len() + local));
-        self.names.push_str(name);
-        Ok(Step::Open)
-    }
-
-    fn close_tag(&mut self, name: &str) -> Result<Step, Flaw> {
-        match self.open.last().map(|&(start, _)| &self.names[start..]) {
-            Some(due) if due == name => Ok(self.close()),
-            Some(due) => Err(malformed(format_args!("<{due:.80}> is closed by </{name:.80}>"))),
-            None => Err(malformed(format_args!("</{name:.80}> closes nothing"))),
-        }
-    }
-
-    #[inline]
-    fn close(&mut self) -> Step {
-        let (start, _) = self.open.pop().expect("only an open element is closed");
-        self.names.truncate(start);
-        self.namespaces.leave(self.open.len());
-        Step::Close
-    }
-
-    fn count_lines(&mut self, token: &str) {
-        let bytes = token.as_bytes();
-        let ends_a_line = |&place: &usize| !bytes[place..].starts_with(b"\r\n");
-        self.line += memchr::memchr2_iter(b'\n', b'\r', bytes).filter(ends_a_line).count() as u64;
     }
 }
 

@@ -48,6 +48,10 @@ fn refuses_what_is_not_well_formed_and_names_the_line() {
         (b"</a>", "xml", 1),
         (b"<a><b>\n</a></b>", "xml", 2),
         (b"<a></ab>", "xml", 1),
+        (b"<a xmlns:p='u'><p:b></b><!-- enough for a key --></a>", "xml", 1),
+        (b"<a xmlns:p='u'><p:b></bbb><!-- enough for a key --></a>", "xml", 1),
+        (b"<a><b></c><!-- enough for a key --></a>", "xml", 1),
+        (b"<a><SixteenLettersXY></SixteenLettersXZ></a>", "xml", 1),
         (b"<a>\n\n\x01</a>", "xml", 3),
         (b"<a><!--\n\x01--></a>", "xml", 2),
         (b"<a>\xEF\xBF\xBF</a>", "xml", 1),
@@ -105,7 +109,7 @@ fn bare_tags_read_like_any_others_across_windows() {
     let rng = &mut fastrand::Rng::with_seed(1);
     let (mut xml, mut expected, mut line) = ("<r>".to_owned(), "r@1(".to_owned(), 1);
     while xml.len() < 900_000 {
-        let name = rng.choice(["a", "Nm", "Agt1"]).unwrap();
+        let name = rng.choice(["a", "Nm", "Agt1", "FifteenLettersX", "SixteenLettersXY"]).unwrap();
         let (written, read) =
             rng.choice([("€€€", "€€€"), ("&amp;", "&"), ("\r\n", "\n"), ("]]", "]]")]).unwrap();
         write!(xml, "<{name}>{written}</{name}>").unwrap();
