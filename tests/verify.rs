@@ -167,7 +167,7 @@ fn finds_a_repeat_among_ids_that_do_not_fit_in_memory() {
 
     let payments = sandbox.payments("out.xml");
     sandbox.write("twice.xml", sandbox.read("out.xml").replace(&payments[99_999].id, &payments[0].id));
-    let twice = sandbox.run(&format!("verify twice.xml {flags}")).exits(1);
+    let twice = sandbox.run(&format!("verify twice.xml {flags} --threads 1")).exits(1);
     twice.says("CdtTrfTxInf[100000]/PmtId/EndToEndId").says("payment 1 of block 1").says("1 fault in all");
     assert_eq!(std::fs::read_dir(sandbox.path("work")).unwrap().count(), 0);
 }

@@ -1,6 +1,7 @@
 //! Finds repeated ids by their exact text, in fixed memory.
 
 use std::os::unix::fs::PermissionsExt;
+use std::sync::mpsc;
 
 use rayon::ThreadPool;
 use tempfile::TempDir;
@@ -12,14 +13,21 @@ use crate::settings::Resources;
 use crate::sort::{Merge, Position, Record, Run, Sizes, Spill, Wave, compact, records};
 use crate::storage::Disk;
 
-/// The reader's window, and a decompressor before it.
-const READER_BYTES: usize = 4 << 20;
+/// The reader's window, and the batches that wait.
+const READER_BYTES: usize = 6 << 20;
 /// A longer id or account is a fault of its own, and would not be bounded by a frame.
 const MAX_KEY_BYTES: usize = 256;
+const BATCH_IDS: usize = 1024;
+/// Lets the reader go on while a wave is sorted.
+const WAITING_BATCHES: usize = 16;
+/// In a larger wave, most steps miss the processor's cache.
+const MAX_WAVE_BYTES: usize = 24 << 20;
 
 /// What the documents of one call share.
 pub(super) struct Workplace {
+    /// The threads beside the reader's; or one that works only while the reader waits.
     pool: ThreadPool,
+    has_threads: bool,
     sizes: Sizes,
     spill: Spill,
     _folder: TempDir,
@@ -37,9 +45,11 @@ impl Workplace {
         if spill.cap().is_some() {
             spill.start_compressing();
         }
-        let pool = rayon::ThreadPoolBuilder::new().num_threads(budget.threads).build();
+        let pool = rayon::ThreadPoolBuilder::new().num_threads((budget.threads - 1).max(1)).build();
         let pool = pool.map_err(|error| Error::machine(format!("cannot start threads: {error}")))?;
-        Ok(Self { pool, sizes: budget.without(READER_BYTES).sort, spill, _folder: folder })
+        let sizes = budget.without(READER_BYTES).sort;
+        let sizes = Sizes { wave_bytes: sizes.wave_bytes.min(MAX_WAVE_BYTES), ..sizes };
+        Ok(Self { pool, has_threads: budget.threads > 1, sizes, spill, _folder: folder })
     }
 }
 
@@ -65,38 +75,80 @@ pub(super) struct Repeat<'a> {
     pub first: Place,
 }
 
-pub(super) struct Ids<'a> {
-    workplace: &'a Workplace,
-    wave: Wave,
-    runs: Vec<Run>,
-    key: Vec<u8>,
-    count: u64,
+/// Keys end to end, and where each ends and was found.
+#[derive(Default)]
+struct Batch {
+    keys: Vec<u8>,
+    entries: Vec<(usize, Place)>,
 }
 
-impl<'a> Ids<'a> {
-    pub fn new(workplace: &'a Workplace) -> Result<Self> {
-        workplace.spill.keep_only(&[workplace.sizes.label], [])?;
-        let wave = Wave::new(&workplace.sizes, 1, 0)?;
-        Ok(Self { workplace, wave, runs: Vec::new(), key: Vec::new(), count: 0 })
-    }
+/// The reader's way into a [`Sorter`].
+pub(super) struct Ids<'a> {
+    batch: Batch,
+    hand_over: &'a mut dyn FnMut(Batch) -> Result<()>,
+}
 
+impl Ids<'_> {
     /// `scope` is what the id must be unique under.
     #[inline]
     pub fn push(&mut self, kind: IdKind, scope: &str, id: &str, place: Place) -> Result<()> {
         if id.is_empty() || scope.len() + id.len() > MAX_KEY_BYTES {
             return Ok(());
         }
+        let Batch { keys, entries } = &mut self.batch;
         // XML holds no NUL. The id comes first because it tells keys apart soonest.
-        self.key.clear();
-        for part in [id.as_bytes(), &[0, kind as u8], scope.as_bytes(), &[0]] {
-            self.key.extend_from_slice(part);
+        keys.extend_from_slice(id.as_bytes());
+        keys.extend_from_slice(&[0, kind as u8]);
+        keys.extend_from_slice(scope.as_bytes());
+        keys.push(0);
+        entries.push((keys.len(), place));
+        if entries.len() < BATCH_IDS { Ok(()) } else { (self.hand_over)(std::mem::take(&mut self.batch)) }
+    }
+}
+
+pub(super) struct Sorter<'a> {
+    workplace: &'a Workplace,
+    wave: Wave,
+    runs: Vec<Run>,
+    count: u64,
+}
+
+impl<'a> Sorter<'a> {
+    pub fn new(workplace: &'a Workplace) -> Result<Self> {
+        workplace.spill.keep_only(&[workplace.sizes.label], [])?;
+        Ok(Self { workplace, wave: Wave::new(&workplace.sizes, 1, 0)?, runs: Vec::new(), count: 0 })
+    }
+
+    /// Takes the ids that `read` pushes, on another thread if one is allowed.
+    pub fn gather(&mut self, read: impl FnOnce(&mut Ids) -> Result<()>) -> Result<()> {
+        let read = |hand_over: &mut dyn FnMut(Batch) -> Result<()>| {
+            let mut ids = Ids { batch: Batch::default(), hand_over };
+            read(&mut ids)?;
+            (ids.hand_over)(ids.batch)
+        };
+        let workplace = self.workplace;
+        if !workplace.has_threads {
+            return read(&mut |batch| self.take(&batch));
         }
-        let body = [place.block, place.payment].map(|number| saturate(number).to_le_bytes());
-        self.count += 1;
-        let record = Record { line: saturate(self.count), amount: place.line, body: body.as_flattened() };
-        let mut lane = self.wave.lanes().next().expect("it has one lane");
-        lane.push(&self.key, self.key.len(), record)?;
-        if self.count.is_multiple_of(64) && lane.is_full() {
+        let (sender, batches) = mpsc::sync_channel(WAITING_BATCHES);
+        let mut sorted = Ok(());
+        let read = workplace.pool.in_place_scope(|scope| {
+            scope.spawn(|_| sorted = batches.into_iter().try_for_each(|batch| self.take(&batch)));
+            read(&mut move |batch| sender.send(batch).map_err(|_| Error::machine("the sorter has stopped")))
+        });
+        sorted.and(read)
+    }
+
+    fn take(&mut self, batch: &Batch) -> Result<()> {
+        let (mut lane, mut start) = (self.wave.lanes().next().expect("it has one lane"), 0);
+        for &(end, place) in &batch.entries {
+            let body = [place.block, place.payment].map(|number| saturate(number).to_le_bytes());
+            self.count += 1;
+            let record = Record { line: saturate(self.count), amount: place.line, body: body.as_flattened() };
+            lane.push(&batch.keys[start..end], end - start, record)?;
+            start = end;
+        }
+        if lane.is_full() {
             let Workplace { pool, sizes, spill, .. } = self.workplace;
             let is_worn = self.wave.is_worn();
             self.runs.extend(pool.install(|| self.wave.flush(Some(spill)))?);

@@ -1,12 +1,13 @@
 //! Follows one document from its header to its last payment.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use jiff::civil::Date;
 
 use super::Verified;
 use super::findings::Findings;
-use super::ids::{IdKind, Ids, Repeat, Workplace};
+use super::ids::{IdKind, Ids, Repeat, Sorter, Workplace};
 use super::judge::Judge;
 use super::totals::{Held, Stated};
 use crate::document::read::{EMPTY_ELEMENT, Locator, Note, PainEvent, PainReader, Part, Place, decimal};
@@ -50,20 +51,20 @@ fn read(
         columns: reader.columns(),
         judge: None,
         findings,
-        ids: Ids::new(workplace)?,
         message_id: String::new(),
         header: Stated::default(),
         in_document: Held::default(),
         in_block: Held::default(),
         blocks: 0,
     };
-    reader.for_each(|event| inspection.take(event))?;
+    let mut sorter = Sorter::new(workplace)?;
+    sorter.gather(|ids| reader.for_each(|event| inspection.take(event, ids)))?;
 
-    let Inspection { judge, findings, ids, message_id, header, in_document, blocks, .. } = inspection;
+    let Inspection { judge, findings, message_id, header, in_document, blocks, .. } = inspection;
     header.faults(&in_document).for_each(|fault| findings.add(Place::default(), fault));
     let locator = reader.locator();
-    ids.repeats(|repeat| findings.add(repeat.place, repeat_fault(&locator, &repeat)))?;
-    let (mut totals, mut warnings) = Default::default();
+    sorter.repeats(|repeat| findings.add(repeat.place, repeat_fault(&locator, &repeat)))?;
+    let (mut totals, mut warnings) = (BTreeMap::new(), Vec::new());
     if let Some(judge) = judge {
         for flaw in judge.over_caps(in_document.payments, blocks, reader.bytes()) {
             findings.add(Place::default(), flaw.at(locator.file, 1, "", ""));
@@ -71,7 +72,7 @@ fn read(
         (totals, warnings) = (judge.tally.totals(), judge.tally.warnings());
     }
     if encoding != "UTF-8" {
-        Vec::push(&mut warnings, format!("the text is in {encoding}, and most banks take only UTF-8"));
+        warnings.push(format!("the text is in {encoding}, and most banks take only UTF-8"));
     }
     let (payments, control_sum) = (in_document.payments, in_document.sum.to_string());
     Ok(Verified {
@@ -92,7 +93,6 @@ struct Inspection<'a> {
     /// Made at the first part, since the header gives the day from which dates are judged.
     judge: Option<Judge>,
     findings: &'a mut Findings,
-    ids: Ids<'a>,
     message_id: String,
     header: Stated,
     in_document: Held,
@@ -102,7 +102,7 @@ struct Inspection<'a> {
 
 impl Inspection<'_> {
     #[inline]
-    fn take(&mut self, event: PainEvent) -> Result<()> {
+    fn take(&mut self, event: PainEvent, ids: &mut Ids) -> Result<()> {
         match event {
             PainEvent::Header(header) => {
                 self.message_id = header.note(Note::MessageId).into();
@@ -112,7 +112,7 @@ impl Inspection<'_> {
             }
             PainEvent::Block(block) => {
                 (self.in_block, self.blocks) = (Held::default(), self.blocks + 1);
-                self.ids.push(IdKind::Block, "", block.note(Note::BlockId), block.place())?;
+                ids.push(IdKind::Block, "", block.note(Note::BlockId), block.place())?;
                 let (judge, findings) = self.judge(&block)?;
                 judge.block(&block, findings);
             }
@@ -120,7 +120,7 @@ impl Inspection<'_> {
                 let amount = decimal(payment.field(Field::Amount));
                 self.in_block.add(amount);
                 self.in_document.add(amount);
-                self.payment_ids(&payment)?;
+                Self::payment_ids(&payment, ids)?;
                 let (judge, findings) = self.judge(&payment)?;
                 judge.payment(&payment, findings)?;
             }
@@ -135,23 +135,18 @@ impl Inspection<'_> {
     }
 
     #[inline]
-    fn payment_ids(&mut self, payment: &Part) -> Result<()> {
+    fn payment_ids(payment: &Part, ids: &mut Ids) -> Result<()> {
         let (id, instruction_id) = (payment.field(Field::EndToEndId), payment.field(Field::InstructionId));
         if id != "NOTPROVIDED" {
             let account = match payment.field(Field::OwnIban) {
                 "" => payment.field(Field::OwnAccount),
                 iban => iban,
             };
-            self.ids.push(IdKind::EndToEnd, account, id, payment.place_of(Field::EndToEndId))?;
+            ids.push(IdKind::EndToEnd, account, id, payment.place_of(Field::EndToEndId))?;
         }
         if !instruction_id.is_empty() {
             let place = payment.place_of(Field::InstructionId);
-            self.ids.push(
-                IdKind::Instruction,
-                itoa::Buffer::new().format(place.block),
-                instruction_id,
-                place,
-            )?;
+            ids.push(IdKind::Instruction, itoa::Buffer::new().format(place.block), instruction_id, place)?;
         }
         Ok(())
     }

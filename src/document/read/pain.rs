@@ -122,7 +122,7 @@ impl Descent<'_> {
     fn part(&mut self, id: NodeId, role: Role) -> Result<()> {
         if role == Role::Payment {
             if self.payment == 0 {
-                self.tell(|part| PainEvent::Block(part))?;
+                self.tell(PainEvent::Block)?;
             }
             self.payment += 1;
             self.values.start_payment();
@@ -137,16 +137,16 @@ impl Descent<'_> {
         match role {
             Role::Payment => {
                 self.values.pad();
-                self.tell(|part| PainEvent::Payment(part))?;
+                self.tell(PainEvent::Payment)?;
                 self.values.drop_payment();
             }
             Role::Block => {
                 if self.payment == 0 {
-                    self.tell(|part| PainEvent::Block(part))?;
+                    self.tell(PainEvent::Block)?;
                 }
-                self.tell(|part| PainEvent::BlockEnd(part))?;
+                self.tell(PainEvent::BlockEnd)?;
             }
-            _ => self.tell(|part| PainEvent::Header(part))?,
+            _ => self.tell(PainEvent::Header)?,
         }
         (self.values.node, self.values.place) = around;
         Ok(())
@@ -330,7 +330,7 @@ impl Descent<'_> {
     }
 
     #[inline]
-    fn tell(&mut self, event: fn(Part) -> PainEvent) -> Result<()> {
+    fn tell<'s>(&'s mut self, event: fn(Part<'s>) -> PainEvent<'s>) -> Result<()> {
         (self.each)(event(Part { file: self.walker.file(), layout: self.layout, values: &self.values }))
     }
 }
