@@ -46,6 +46,8 @@ pub(crate) enum Cause {
     OverCap,
     /// The quick way through a job has met something that only the careful way can judge.
     Doubt,
+    /// Another job has taken what this one counted on of a limit, before either saw the other.
+    Outrun,
     /// The caller asked the job to stop.
     Stopped,
     Io(io::ErrorKind),

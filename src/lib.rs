@@ -37,6 +37,7 @@ mod init;
 mod input;
 mod job;
 mod ledger;
+mod limits;
 mod parallel;
 mod payment;
 mod pipeline;

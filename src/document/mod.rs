@@ -20,12 +20,14 @@ pub(crate) use crate::payment::{made_up_instruction_id, place_of_instruction_id}
 
 use crate::error::{Fault, Result};
 use crate::input::{OwnedRow, Row};
+use crate::limits::Outline;
 use crate::payment::{Mode, Plan, Rules};
 use crate::settings::{Format, Settings};
 
 /// The kind of document that a job makes, with its checked settings.
 pub(crate) enum Form {
-    Payments(Arc<Rules>),
+    /// A limits file that cannot be read fails only what needs it, and so no look at a finished job.
+    Payments(Arc<Rules>, Option<Result<Outline>>),
     Table(table::Grouping),
 }
 
@@ -43,21 +45,35 @@ impl Form {
     fn with_mode(settings: &Settings, today: Date, mode: Mode) -> Result<Self> {
         Ok(match settings.format {
             Format::Xml => Self::Table(table::Grouping::new(settings)?),
-            _ => Self::Payments(Arc::new(Rules::new(settings, today, mode)?)),
+            _ => {
+                let mut rules = Rules::new(settings, today, mode)?;
+                let limits = settings.limits.as_deref().map(Outline::read);
+                rules.limited.extend(limits.iter().flatten().flat_map(|outline| outline.names.clone()));
+                Self::Payments(Arc::new(rules), limits)
+            }
         })
     }
 
     /// `None` for generic XML.
     pub fn rules(&self) -> Option<&Rules> {
         match self {
-            Self::Payments(rules) => Some(rules),
+            Self::Payments(rules, _) => Some(rules),
             Self::Table(_) => None,
         }
     }
 
-    /// Changes whenever the profile does.
+    /// `None` without `--limits`.
+    pub fn limits(&self) -> Result<Option<&Outline>> {
+        match self {
+            Self::Payments(_, Some(outline)) => outline.as_ref().map(Some).map_err(Clone::clone),
+            _ => Ok(None),
+        }
+    }
+
+    /// Changes whenever the profile or the limits do.
     pub fn fingerprint(&self) -> u128 {
-        self.rules().map_or(0, |rules| rules.profile.fingerprint)
+        let limits = self.limits().ok().flatten().map_or(0, |outline| outline.fingerprint);
+        self.rules().map_or(0, |rules| rules.profile.fingerprint) ^ limits
     }
 
     pub fn is_payments(&self) -> bool {
@@ -84,7 +100,7 @@ impl Form {
     /// Whether a cell looks like one of the headers that this form expects.
     pub fn is_known_header(&self, cell: &str) -> bool {
         match self {
-            Self::Payments(rules) => rules.is_known_header(cell),
+            Self::Payments(rules, _) => rules.is_known_header(cell),
             Self::Table(grouping) => grouping.is_known_header(cell),
         }
     }
@@ -103,7 +119,7 @@ impl Form {
         sample: &[OwnedRow],
     ) -> Result<Binding> {
         Ok(match self {
-            Self::Payments(rules) => {
+            Self::Payments(rules, _) => {
                 Binding::Payments(Box::new(Plan::new(Arc::clone(rules), file, columns, sample)?))
             }
             Self::Table(grouping) => Binding::Table(table::Binding::new(grouping, first, file, columns)?),
@@ -113,7 +129,7 @@ impl Form {
     /// `columns` are those of the first input, once it has been bound.
     pub fn renderer(&self, columns: &[String]) -> Renderer {
         match self {
-            Self::Payments(rules) => Renderer::Payments(pain::Renderer::new(Arc::clone(rules))),
+            Self::Payments(rules, _) => Renderer::Payments(pain::Renderer::new(Arc::clone(rules))),
             Self::Table(grouping) => Renderer::Table(table::Renderer::new(grouping, columns)),
         }
     }

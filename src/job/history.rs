@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::Summary;
 use super::command::Command;
 use crate::error::{Cause, Error, Result};
-use crate::ledger::Index;
+use crate::ledger::{Index, Usage};
 use crate::pipeline::{Header, Mark};
 use crate::settings::Resources;
 use crate::storage::{Disk, Extent, Journal, Stored};
@@ -125,6 +125,7 @@ pub(crate) struct Sealed {
     /// Files that this job may replace or must remove, lest two documents hold its payments.
     pub displaces: Vec<PathBuf>,
     pub indexes: Vec<Index>,
+    pub usage: Option<Usage>,
     pub read: Mark,
     pub uptime: Option<String>,
     pub decisions: Vec<Decision>,

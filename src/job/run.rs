@@ -65,9 +65,13 @@ pub(super) fn proceed(
     let (state, work_dir) = (&host.state, host.state.work_dir(&host.resources, key)?);
     let unfinished = latest.as_ref().filter(|job| job.is_unfinished());
     let result = Workshop::new(host, command, work_dir.clone(), inputs, unfinished.map(Job::attempt))
-        .and_then(|workshop| match latest.map(|job| workshop.go_on(job)).transpose()?.flatten() {
-            Some(summary) => Ok(summary),
-            None => workshop.start(key),
+        .and_then(|workshop| {
+            let resumed = latest.and_then(|job| workshop.go_on(job).transpose());
+            // A job that was outrun has left no trace, and the next one counts the winner's payments.
+            let is_outrun =
+                |result: &Result<Summary>| result.as_ref().is_err_and(|error| error.cause() == Cause::Outrun);
+            let mut results = resumed.into_iter().chain(std::iter::repeat_with(|| workshop.start(key)));
+            results.find(|result| !is_outrun(result)).expect("there is no end of tries")
         });
     let may_resume = || state.latest(key).map_or(true, |job| job.is_some_and(|job| job.is_unfinished()));
     if result.is_ok() || !may_resume() {
@@ -422,6 +426,7 @@ impl<'a> Workshop<'a> {
             extents,
             displaces,
             indexes: made.indexes,
+            usage: pipeline.progress.usage.clone(),
             read,
             uptime,
             decisions,
@@ -451,6 +456,15 @@ impl<'a> Workshop<'a> {
             if !repeats.held.is_empty() && settings.repeats != Repeats::Allow {
                 return Err(pipeline.report_held(&repeats));
             }
+            if let Some(usage) =
+                sealed.usage.as_ref().filter(|_| unseen.iter().any(|claim| claim.usage.is_some()))
+            {
+                let earlier = catalog.live_claims(&[Some(&id), settings.replace.as_deref()]);
+                if !state.ledger.admits(usage, &earlier)? {
+                    let message = "another job has just used the same limits";
+                    return Err(Error::new(ErrorKind::Data, Cause::Outrun, message));
+                }
+            }
             allowed_repeats(&repeats.held).map(|decision| job.record(Step::Decided(decision))).transpose()?;
             if let Some(replaced) = &settings.replace {
                 operate::record_void(state, replaced, catalog, format!("replaced by job {id}"))?;
@@ -461,7 +475,9 @@ impl<'a> Workshop<'a> {
                 .files
                 .iter()
                 .map(|file| ClaimedMessage { id: file.message_id.clone(), payments: file.payments });
-            catalog.enter(Claim::new(id.clone(), messages.collect(), sealed.indexes.clone()));
+            let mut claim = Claim::new(id.clone(), messages.collect(), sealed.indexes.clone());
+            claim.usage.clone_from(&sealed.usage);
+            catalog.enter(claim);
             Ok(())
         })
     }

@@ -172,8 +172,12 @@ impl StateDir {
         for output in [&command.output].into_iter().chain(&command.settings.rejects) {
             add(parent(output), &|name| name.starts_with(&staged))?;
         }
-        let is_kept =
-            |name: &str| job.seals().flat_map(|sealed| &sealed.indexes).any(|index| index.name == name);
+        let is_kept = |name: &str| {
+            job.seals().any(|sealed| {
+                sealed.indexes.iter().any(|index| index.name == name)
+                    || sealed.usage.iter().any(|usage| usage.name == name)
+            })
+        };
         add(self.ledger.dir(), &|name| name.starts_with(&job.id) && (job.is_discarded() || !is_kept(name)))?;
         litter.dedup();
         Ok(litter)

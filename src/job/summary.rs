@@ -92,6 +92,7 @@ impl Summary {
             format!("line {} is a row of totals, and is not paid", pipeline.progress.read.locate(line).1)
         }));
         warnings.extend(intake.tally.warnings());
+        warnings.extend(pipeline.limits_warning());
         Self {
             mode: if pipeline.progress.has_spilled { Mode::Spilled } else { Mode::InMemory },
             rows: intake.rows,

@@ -4,11 +4,13 @@
 //! catalog is replaced whole, under a lock, and that one rename commits every change.
 
 mod block_id;
+mod counters;
 mod entry;
 mod index;
 mod screen;
 mod status;
 mod status_file;
+mod usage;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
@@ -17,12 +19,14 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use block_id::{BlockId, MessageTag};
+pub(crate) use counters::{CounterId, Counters};
 pub(crate) use entry::{AccountTag, Basis, Entry};
 pub(crate) use index::{Index, IndexWriter};
 pub(crate) use screen::{Findings, OnHeld, Screening};
 pub use status::Status;
 pub(crate) use status::{Counts, Statement};
 pub(crate) use status_file::Statuses;
+pub(crate) use usage::{Usage, UsageWriter};
 
 use crate::error::{Error, Result};
 use crate::storage::{Disk, Stored};
@@ -40,6 +44,8 @@ pub(crate) struct Claim {
     /// Its documents, in the order of their payments' places.
     pub messages: Vec<ClaimedMessage>,
     pub indexes: Vec<Index>,
+    /// What it has used of the limits, if it was built with any.
+    pub usage: Option<Usage>,
     /// The job is void. The claim stays, because the bank may yet say that it has paid.
     pub released: bool,
     /// A person has said that the bank took the job.
@@ -80,6 +86,7 @@ impl Claim {
             claimed_at: Timestamp::now().as_second(),
             messages,
             indexes,
+            usage: None,
             released: false,
             accepted: false,
             answers: Answers::default(),
@@ -113,10 +120,15 @@ impl Claim {
 
     /// Its files in the ledger's folder.
     fn files(&self) -> impl Iterator<Item = &str> {
-        self.indexes.iter().map(|index| index.name.as_str()).chain(self.answers.file.as_deref())
+        let usage = self.usage.iter().map(|usage| usage.name.as_str());
+        self.indexes.iter().map(|index| index.name.as_str()).chain(usage).chain(self.answers.file.as_deref())
     }
 
     fn has_expired(&self, now: i64) -> bool {
+        // What is spent of a funding balance stays spent.
+        if self.usage.as_ref().is_some_and(Usage::has_balances) && self.freed() < self.payments() {
+            return false;
+        }
         let last_day = self.indexes.iter().filter_map(Index::last_day).max().map_or(0, i64::from);
         last_day.max(self.claimed_at / SECONDS_A_DAY) + RETENTION_DAYS < now / SECONDS_A_DAY
     }

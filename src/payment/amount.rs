@@ -8,7 +8,7 @@ use super::Flaw;
 
 /// An exact number: `digits` / 10^`decimals`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct Decimal {
+pub(crate) struct Decimal {
     pub digits: u128,
     pub decimals: u32,
 }
@@ -30,7 +30,7 @@ impl Decimal {
 
 /// How a column writes its numbers.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(super) struct NumberStyle {
+pub(crate) struct NumberStyle {
     /// The decimal mark, if a flag or any cell tells.
     pub mark: Option<u8>,
     /// Whether nothing speaks against `mark`, so that it may decide what `1,234` means.
@@ -151,7 +151,7 @@ pub(super) fn is_currency_sign(sign: &str) -> bool {
 }
 
 /// Whether a code or a symbol beside an amount can mean this currency.
-pub(super) fn sign_fits(sign: &str, currency: [u8; 3]) -> bool {
+pub(crate) fn sign_fits(sign: &str, currency: [u8; 3]) -> bool {
     let by_symbol = |currency: Currency| SYMBOLS.contains(sign) && currency.symbol().symbol.contains(sign);
     sign.as_bytes() == currency
         || (sign, &currency) == ("€", b"EUR")

@@ -79,7 +79,7 @@ fn party_words(own: bool, debit: bool) -> &'static str {
 }
 
 /// A header without letter case, separators and German umlauts, however those were typed.
-pub(super) fn loose(header: &str) -> String {
+pub(crate) fn loose(header: &str) -> String {
     let letters = header.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase);
     letters.collect::<String>().replace('ä', "a").replace('ö', "o").replace('ü', "u").replace('ß', "ss")
 }

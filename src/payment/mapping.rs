@@ -66,7 +66,8 @@ impl Mapping {
 
         let settings = &rules.settings;
         let mut used: Vec<_> = mapping.columns.iter().flatten().copied().collect();
-        for name in settings.group_by.iter().chain(&settings.split_by).chain(&settings.keep_latest) {
+        let by_flags = settings.group_by.iter().chain(&settings.split_by).chain(&settings.keep_latest);
+        for name in by_flags.chain(&rules.limited) {
             used.extend(find_column(file, headers, name)?);
         }
         let is_unused = |column: &usize| !used.contains(column) && !is_own_column(&headers[*column]);

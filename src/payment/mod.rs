@@ -30,10 +30,10 @@ mod totals_row;
 mod usual;
 mod version;
 
-pub(crate) use amount::{Money, currency_decimals};
+pub(crate) use amount::{Money, NumberStyle, currency_decimals, sign_fits};
 pub(crate) use date::Day;
 pub(crate) use field::Field;
-pub(crate) use headers::{find_column, is_own_column, no_such_column, unguarded};
+pub(crate) use headers::{find_column, is_own_column, loose, no_such_column, unguarded};
 pub(crate) use iban::{Iban, is_qr_iban};
 pub(crate) use identifiers::{is_rf_reference, made_up_instruction_id, place_of_instruction_id};
 pub(crate) use init::init_text;
@@ -82,7 +82,10 @@ pub(crate) fn defect_fault(file: &str, columns: &[String], row: &Row) -> Option<
 }
 
 /// The cells of a sample's column that say something about how its text is written.
-fn written_cells(sample: &[crate::input::OwnedRow], column: usize) -> impl Iterator<Item = &str> + Clone {
+pub(crate) fn written_cells(
+    sample: &[crate::input::OwnedRow],
+    column: usize,
+) -> impl Iterator<Item = &str> + Clone {
     let rows = sample.iter().map(|row| row.row());
     rows.filter(move |row| column < row.spans.len() && row.kind(column) == CellKind::Text)
         .map(move |row| row.cell(column).trim())

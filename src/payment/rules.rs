@@ -49,6 +49,8 @@ pub(crate) struct Rules {
     pub debit: bool,
     pub today: Day,
     pub settings: Settings,
+    /// The fields and columns that the scopes of `--limits` name.
+    pub limited: Vec<String>,
     pub(super) mode: Mode,
     pub(super) charset: Charset,
     pub(super) calendar: Calendar,
@@ -73,6 +75,7 @@ impl Rules {
             debit,
             today: today.into(),
             settings: settings.clone(),
+            limited: Vec::new(),
             mode,
             charset: Charset::new(&profile.text),
             calendar: Calendar::new(&profile.dates, debit, today),

@@ -18,6 +18,8 @@ const THREAD_BYTES: usize = 2 * MIB;
 pub(crate) struct Budget {
     pub memory: usize,
     pub threads: usize,
+    /// What [`Budget::without`] has given to something else.
+    taken: usize,
     /// What a workbook or a compressed input may hold.
     pub source_bytes: usize,
     pub chunk_bytes: usize,
@@ -66,7 +68,16 @@ impl Budget {
 
     /// What is left when `bytes` go to something else.
     pub fn without(&self, bytes: usize) -> Self {
-        if self.chunk_bytes == CHUNK_BYTES { Self::share(self.memory, self.threads, bytes) } else { *self }
+        if self.chunk_bytes == CHUNK_BYTES {
+            Self::share(self.memory, self.threads, self.taken + bytes)
+        } else {
+            *self
+        }
+    }
+
+    /// What the large buffers divide among them.
+    pub fn free_bytes(&self) -> usize {
+        self.memory.saturating_sub(FIXED_BYTES + self.threads * THREAD_BYTES + self.taken)
     }
 
     /// What each thread may hold of an index. Runs that never spilled are still in memory then.
@@ -103,6 +114,7 @@ impl Budget {
         Self {
             memory,
             threads,
+            taken,
             source_bytes: (memory / 4).clamp(8 * MIB, 1024 * MIB),
             chunk_bytes: CHUNK_BYTES,
             sort,

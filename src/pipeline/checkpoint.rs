@@ -16,6 +16,7 @@ use super::sift::Intake;
 use super::split::Part;
 use super::write::Written;
 use crate::error::{Cause, Count, Result};
+use crate::ledger::Usage;
 use crate::sort::Run;
 use crate::storage::{Access, Disk, Stored};
 
@@ -35,6 +36,8 @@ pub(crate) struct Progress {
     pub(super) fill: Option<Fill>,
     /// `Some` once every row has been sifted.
     pub intake: Option<Intake>,
+    /// `Some` once the payments are known to fit `--limits`, and what they use is stored.
+    pub usage: Option<Usage>,
     pub(super) parts: Option<Vec<Part>>,
     pub(super) written: Written,
     pub has_spilled: bool,

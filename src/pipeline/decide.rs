@@ -1,7 +1,7 @@
 //! The careful way: passes that settle the verdicts before anything is sorted for the document.
 //!
-//! Their order is fixed: ids, field rules, the ledger. So a bad row keeps its id, and only a good row
-//! is looked for in the ledger.
+//! Their order is fixed: ids, field rules, the ledger, limits. So a bad row keeps its id, only a good row
+//! is looked for in the ledger, and only a row that is to be paid uses a limit.
 
 use super::Pipeline;
 use super::gather::Content;
@@ -17,6 +17,7 @@ use crate::sort::Run;
 
 /// A worker of [`Pipeline::visit_payments`].
 #[derive(Default)]
+#[repr(align(128))]
 struct Visitor<T> {
     batch: Batch,
     sifter: Sifter,
@@ -41,6 +42,7 @@ impl Pipeline<'_> {
             if self.settings.repeats == Repeats::Skip {
                 self.skip_repeats(&mut verdicts)?;
             }
+            self.admit_payments(&mut verdicts)?;
         }
         Ok(verdicts)
     }
@@ -77,7 +79,7 @@ impl Pipeline<'_> {
 
     /// Shows `visit` every row that `verdicts` and the field rules let through, on any thread, and then
     /// shows `commit` what it has gathered from each chunk, in input order.
-    fn visit_payments<T: Default + Send>(
+    pub(super) fn visit_payments<T: Default + Send>(
         &mut self,
         verdicts: &[Run],
         visit: impl Fn(&mut T, (usize, &crate::input::Row), u32, &Record) -> Result<()> + Sync,

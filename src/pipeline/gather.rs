@@ -12,6 +12,7 @@ use super::rejects::Rejects;
 use super::sift::{Intake, OnBad, Sifter};
 use super::verdicts::VerdictReader;
 use crate::error::{Cause, Error, Result};
+use crate::limits::{Charges, Limits};
 use crate::settings::ByteSize;
 use crate::sort::{Lane, Merge, Piece, Position, Record, Run, Survey, Totals, Wave, Window, compact};
 use crate::storage::{Access, Extent, File, parent};
@@ -55,6 +56,7 @@ struct Desk {
     batch: Batch,
     sifter: Sifter,
     id: IdRecord,
+    charges: Charges,
     survey: Survey,
     overhang: Totals,
 }
@@ -71,8 +73,14 @@ impl AsMut<Batch> for Worker<'_> {
 }
 
 impl Worker<'_> {
-    fn work(&mut self, fill: &Fill, inputs: &Inputs, on_bad: OnBad, surveys: bool) -> Result<()> {
-        let Desk { batch, sifter, id, survey, overhang } = &mut *self.desk;
+    fn work(
+        &mut self,
+        fill: &Fill,
+        inputs: &Inputs,
+        (on_bad, limits): (OnBad, Option<&Limits>),
+        surveys: bool,
+    ) -> Result<()> {
+        let Desk { batch, sifter, id, charges, survey, overhang } = &mut *self.desk;
         let (input, Window { from, until }) = (batch.input, &fill.window);
         let is_windowed = surveys || *from != Position::default();
         let mut push = |head: &[u8], key_len: usize, record: Record| {
@@ -99,6 +107,9 @@ impl Worker<'_> {
                     return Ok(());
                 }
                 let record = &sifter.record;
+                if let Some(limits) = limits {
+                    inputs.charge(limits, input, (line, row), record, charges);
+                }
                 push(
                     record.head(),
                     record.key_len(),
@@ -196,6 +207,10 @@ impl Pipeline<'_> {
         let is_first = content == Content::Payments && self.progress.intake.is_none();
         let (lines, verdicts) = (self.progress.read.clone(), self.progress.verdicts.clone());
         let rejects = self.open_rejects(is_first)?;
+        // Counters are in no checkpoint, so the payments of a resumed pass are counted afterwards.
+        let sees_all = is_first && self.current().mark == Mark::default();
+        let mut meter = if sees_all { self.new_meter(true)? } else { None };
+        let limits = self.limits.as_ref().filter(|_| sees_all).map(|limits| limits.rules.clone());
         let on_bad = match &verdicts {
             _ if !is_first => OnBad::Skip,
             None => OnBad::Doubt,
@@ -222,7 +237,7 @@ impl Pipeline<'_> {
                     intake.rejects.append(Extent::of(&sifter.rejects));
                     sifter.rejects.clear();
                 }
-                Ok(())
+                meter.as_mut().map_or(Ok(()), |meter| meter.count(&mut worker.desk.charges))
             };
             // The first wave ends by its size alone, so that a job's mode does not depend on the clock.
             let (started, has_spilled) = (pass.mark.clone(), self.progress.has_spilled);
@@ -234,9 +249,14 @@ impl Pipeline<'_> {
             let mut workers: Vec<_> =
                 desks.iter_mut().zip(current.lanes()).map(|(desk, lane)| Worker { desk, lane }).collect();
             let work = |worker: &mut Worker| {
-                worker.work(&fill, inputs, on_bad, spare_bytes.is_some() || fill.window.until.is_some())
+                worker.work(
+                    &fill,
+                    inputs,
+                    (on_bad, limits.as_deref()),
+                    spare_bytes.is_some() || fill.window.until.is_some(),
+                )
             };
-            let reports = matches!(on_bad, OnBad::Report(..));
+            let reports = matches!(on_bad, OnBad::Report(..)) || limits.is_some();
             pass.read(self.pool, &mut workers, pause, work, if reports { Some(&mut report) } else { None })?;
             for desk in desks.iter_mut() {
                 intake.absorb(std::mem::take(&mut desk.sifter.intake));
@@ -260,6 +280,7 @@ impl Pipeline<'_> {
             self.note_pass(&pass.mark)?;
             if pass.mark.is_complete && is_first {
                 self.progress.intake = Some(std::mem::take(&mut self.current().intake));
+                self.limits.iter_mut().for_each(|limits| limits.meter = meter.take());
             }
             let step = self.within_cap(|pipeline| {
                 pipeline.current().runs.extend(flushed?);

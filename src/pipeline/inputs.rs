@@ -10,9 +10,10 @@ use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use super::verdicts::{Verdict, VerdictReader};
 use super::{Budget, Monitor, Stage};
-use crate::document::{Binding, Form};
+use crate::document::{Binding, Form, Record};
 use crate::error::{Error, Result};
 use crate::input::{Chunk, Decoder, Dialect, Kind, Opening, Row, Source};
+use crate::limits::{Charges, Limits};
 use crate::parallel::{Commit, in_order};
 use crate::settings::Settings;
 
@@ -95,6 +96,21 @@ impl<'a> Inputs<'a> {
     /// Whether all are uncompressed text, which is read with no memory to speak of.
     pub fn are_plain(&self) -> bool {
         self.list.iter().all(|input| input.dialect.kind != Kind::Workbook && !input.dialect.is_compressed)
+    }
+
+    /// Matches a good row of an input to the rules of `--limits`.
+    #[inline]
+    pub fn charge(
+        &self,
+        limits: &Limits,
+        input: usize,
+        row: (u32, &Row),
+        record: &Record,
+        out: &mut Charges,
+    ) {
+        if let Some(plan) = self.list[input].binding.plan() {
+            limits.charge((input, plan), row, record, out);
+        }
     }
 
     /// Fails if a file was written to since it was bound: what we read of it may be half of each.

@@ -6,8 +6,8 @@
 //!  on rows     runs       of a split and index  and against the ledger
 //! ```
 //!
-//! Most inputs are clean, so a job first goes the quick way, without `decide`. A bad row or a repeated
-//! fingerprint raises a *doubt*, and the job starts again the careful way.
+//! Most inputs are clean, so a job first goes the quick way, without `decide`. A bad row, a repeated
+//! fingerprint or a passed limit raises a *doubt*, and the job starts again the careful way.
 
 mod budget;
 mod checkpoint;
@@ -16,6 +16,7 @@ mod findings;
 mod gather;
 mod ids;
 mod inputs;
+mod meter;
 mod monitor;
 mod rejects;
 mod render;
@@ -129,6 +130,7 @@ pub(crate) struct Pipeline<'a> {
     pub progress: Progress,
     saver: checkpoint::Saver,
     estimate: Option<gather::Estimate>,
+    limits: Option<meter::Limiting>,
     /// Rows that an earlier run had taken in, and times that this one has read the input.
     pub resumed_rows: u64,
     pub passes: u64,
@@ -191,6 +193,7 @@ impl<'a> Pipeline<'a> {
             progress,
             saver,
             estimate: None,
+            limits: None,
             resumed_rows: 0,
             passes: 0,
         }
@@ -227,12 +230,16 @@ impl<'a> Pipeline<'a> {
     }
 
     fn attempt(&mut self) -> Result<Made> {
+        self.prepare_limits()?;
         self.spill.keep_only(&[self.budget.sort.label, self.budget.verdicts.label], self.progress.runs())?;
         if self.progress.is_careful && self.progress.verdicts.is_none() {
             self.progress.verdicts = Some(self.decide()?);
         }
         if self.progress.intake.is_none() {
             self.fill(gather::Content::Payments, &Position::default())?;
+        }
+        if !self.settle_limits()? {
+            return self.attempt();
         }
         let intake = self.intake();
         if intake.rows != intake.tally.payments + intake.rejected + intake.superseded + intake.skipped {

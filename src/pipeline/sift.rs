@@ -8,6 +8,7 @@ use super::verdicts::Verdict;
 use crate::document::{Checked, Record, Tally};
 use crate::error::{Cause, Error, ErrorKind, Fault, Faults, Result};
 use crate::input::Row;
+use crate::payment::Field;
 use crate::storage::Extent;
 
 /// The account of all rows: read = paid + rejected + superseded + skipped.
@@ -147,6 +148,9 @@ fn word(verdict: &Verdict, row: &Row, input: &Input, inputs: &Inputs, lines: &Ma
             format!("{} has the same id under the same account", describe(*other_line, inputs, lines)),
             "give each payment an id of its own, or name the column of versions with --keep-latest",
         ),
+        Verdict::OverLimit(why) => {
+            ("limit", why.to_string(), "lower the amount, pay it later, or have the limit raised")
+        }
         Verdict::Tie { other_line } => (
             "tie",
             format!(
@@ -156,7 +160,11 @@ fn word(verdict: &Verdict, row: &Row, input: &Input, inputs: &Inputs, lines: &Ma
             "remove one, or give the right one a later version",
         ),
     };
-    let (column, value) = input.binding.payment_id(row, &mut Vec::new()).unwrap_or_default();
+    let (column, value) = match verdict {
+        Verdict::OverLimit(_) => input.binding.plan().map(|plan| plan.written(row, Field::Amount)),
+        _ => input.binding.payment_id(row, &mut Vec::new()),
+    }
+    .unwrap_or_default();
     let (file, column, value) = (input.name.clone(), column.into(), value.into());
     Some(Fault { file, line: row.line, column, value, kind: kind.into(), problem, cure: cure.into() })
 }

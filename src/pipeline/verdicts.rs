@@ -24,6 +24,8 @@ pub(crate) enum Verdict {
     Tie {
         other_line: u32,
     },
+    /// Which rule of `--limits` it does not pass, and what was left of that.
+    OverLimit(Box<str>),
 }
 
 impl Verdict {
@@ -33,6 +35,7 @@ impl Verdict {
             Self::AlreadyPaid => (1, 0, &[]),
             Self::RepeatedId { other_line } => (2, *other_line, &[]),
             Self::Tie { other_line } => (3, *other_line, &[]),
+            Self::OverLimit(why) => (4, 0, why.as_bytes()),
         };
         (u64::from(line) << 3 | kind, text)
     }
@@ -43,7 +46,8 @@ impl Verdict {
             0 => Self::Superseded,
             1 => Self::AlreadyPaid,
             2 => Self::RepeatedId { other_line },
-            _ => Self::Tie { other_line },
+            3 => Self::Tie { other_line },
+            _ => Self::OverLimit(String::from_utf8_lossy(record.body).into()),
         }
     }
 }

@@ -92,8 +92,7 @@ impl Plan {
         };
 
         let settings = &rules.settings;
-        let find =
-            |flag, name: &String| plan.source(name).ok_or_else(|| no_such_column(flag, file, headers, name));
+        let find = |flag, name: &String| plan.demand_source(flag, name);
         let split_by = settings.split_by.as_ref().map(|name| find("--split-by", name)).transpose()?;
         let group_by =
             settings.group_by.iter().map(|name| find("--group-by", name)).collect::<Result<_>>()?;
@@ -128,7 +127,7 @@ impl Plan {
 
     /// A field as it was written in the row or a flag, and the name to call it by.
     #[inline]
-    fn written<'a>(&'a self, row: &Row<'a>, field: Field) -> (&'a str, &'a str) {
+    pub fn written<'a>(&'a self, row: &Row<'a>, field: Field) -> (&'a str, &'a str) {
         let (name, cell) = match self.mapping.column(field) {
             Some(column) => (self.headers[column].as_str(), trimmed(self.cell(row, column))),
             None => (field.name(self.rules.debit), ""),

@@ -3,11 +3,12 @@
 use std::io::Write;
 
 use super::{Plan, Source, trimmed};
-use crate::error::Fault;
+use crate::error::{Error, Fault};
 use crate::input::{CellKind, Row};
 use crate::payment::field::Rule;
 use crate::payment::{
-    Field, Flaw, Money, Record, Unpacker, Version, cell, currency_decimals, find_column, quick,
+    Field, Flaw, Money, Record, Unpacker, Version, cell, currency_decimals, find_column, no_such_column,
+    quick,
 };
 
 /// The longest value of a column of `--group-by` or `--split-by`.
@@ -107,6 +108,11 @@ impl Plan {
                 Field::all(self.rules.debit).find(|&field| self.mapping.column(field) == Some(column));
             Some(field.map_or(Source::Column(column), Source::Field))
         })
+    }
+
+    /// As [`Plan::source`], for a name that `flag` cannot do without.
+    pub fn demand_source(&self, flag: &str, name: &str) -> Result<Source, Error> {
+        self.source(name).ok_or_else(|| no_such_column(flag, &self.file, &self.headers, name))
     }
 
     /// Appends a good row's value: a field as the document states it, a column without spaces around it.
