@@ -6,7 +6,7 @@ use tempfile::NamedTempFile;
 
 use crate::pipeline::Budget;
 use crate::storage::Disk;
-use crate::storage::simulated::Simulated;
+use crate::storage::simulated::{Mishap, Simulated};
 use crate::{Build, ErrorKind, Input, Jobs, Resources, Result, Settings, State, Summary};
 
 const OUT: &str = "/simulated/out";
@@ -221,7 +221,7 @@ fn survive(balance: u32, budget: Budget) {
     let (limits, paid) = (limits_file(&[rule]), (balance / 10).min(20));
 
     let run = |disk: &Disk| build(disk, "M", (&input, &limits), budget);
-    let schedules = Simulated::new(1, &[OUT]).each_mishap(run, |machine, _| {
+    let schedules = Simulated::new(1, &[OUT]).each_mishap(&Mishap::ALL, run, |machine, _| {
         let (disk, jobs) = (machine.disk(), Jobs::on(&machine.disk(), resources()).unwrap());
         if let Err(error) = run(&disk) {
             let job = jobs.list().unwrap().pop().unwrap();
