@@ -3,6 +3,7 @@
 mod build;
 mod flags;
 mod jobs;
+mod manuals;
 mod terminal;
 mod verify;
 mod watch;
@@ -70,6 +71,9 @@ enum Command {
     Jobs(jobs::Command),
     /// Build each file that arrives in a folder, and read the bank's reports that arrive there
     Watch(watch::Watch),
+    /// Write the man pages and shell completions
+    #[command(hide = true)]
+    Manuals(manuals::Manuals),
 }
 
 pub fn main() -> ExitCode {
@@ -92,6 +96,10 @@ fn run(command: Command, common: &Common, terminal: &Terminal) -> Result<()> {
         Command::Profile(profile) => profile.run(terminal),
         Command::Verify(verify) => verify.run(common, terminal),
         Command::Watch(watch) => watch.run(common, terminal),
+        Command::Manuals(manuals) => {
+            manuals.run(terminal);
+            Ok(())
+        }
         Command::Jobs(jobs) => jobs.run(common, terminal),
     }
 }
