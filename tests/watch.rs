@@ -356,6 +356,38 @@ fn takes_a_changed_config_and_keeps_the_old_for_a_broken_one() {
 }
 
 #[test]
+fn takes_changed_limits_and_keeps_the_old_for_broken_ones() {
+    let sandbox = sandbox();
+    let limits = |count: &str| format!("scope,per,currency,max_amount,max_count\n,total,EUR,,{count}\n");
+    sandbox.write("limits.csv", limits("1"));
+    let running = start(&sandbox, "--limits limits.csv");
+    // What earlier jobs have used runs on through each change.
+    for (number, count, folder) in
+        [(0, "1", "done"), (1, "2", "done"), (2, "many", "failed"), (3, "3", "done")]
+    {
+        sandbox.write("limits.csv", limits(count));
+        sandbox.write(&format!("in/{number}.csv"), rows(number..number + 1));
+        wait_until(|| {
+            ["done", "failed"].iter().any(|folder| sandbox.has(&format!("in/{folder}/{number}.csv")))
+        });
+        assert!(sandbox.has(&format!("in/{folder}/{number}.csv")), "file {number}");
+    }
+    assert!(sandbox.read("in/failed/2.csv.reason.txt").contains("2.csv, line 2"));
+    terminate(running).exits(0).says("reload_refused");
+}
+
+#[test]
+fn a_job_that_outgrows_its_lane_gets_a_larger_one() {
+    let sandbox = sandbox();
+    let rules: String =
+        (0..100_000).map(|number| format!("end_to_end_id=X{number},payment,EUR,1.00,\n")).collect();
+    sandbox.write("limits.csv", format!("scope,per,currency,max_amount,max_count\n{rules}"));
+    sandbox.write("in/pay.csv", rows(0..2));
+    drain(&sandbox, "--limits limits.csv --memory 48MiB").exits(0).says("lane=0").says("lane=1");
+    assert_eq!(sandbox.payments("out/pay.xml").len(), 2);
+}
+
+#[test]
 fn a_stopped_job_resumes_with_the_settings_that_it_began_with() {
     let sandbox = sandbox();
     sandbox.write("in/pay.csv", rows(0..20_000));

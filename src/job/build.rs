@@ -133,6 +133,7 @@ impl<'a> Build<'a> {
     /// The checks of the settings that need no input.
     pub(crate) fn check_settings(settings: &Settings) -> Result<()> {
         crate::input::named_encoding(settings)?;
+        crate::limits::validate(settings)?;
         let no_file = Origin { name: String::new(), path: None };
         let command = Command::new(vec![no_file], Path::new(".paysort-check"), settings.clone())?;
         crate::document::Form::new(settings, command.header()?.today()?).map(drop)

@@ -226,7 +226,8 @@ impl<'a> Dispatcher<'a> {
             Ok(Ending::Closed) => {}
             Ok(Ending::Outgrown) => {
                 let Ticket { stamp, content, .. } = *ticket;
-                self.inbox.promote(Arrival { name: ticket.name.clone(), stamp, content, weight: u64::MAX });
+                let weight = self.workers[lane].lane.heaviest + 1;
+                self.inbox.put_back(Arrival { name: ticket.name.clone(), stamp, content, weight });
             }
             Err(error) if self.options.once => return Err(error),
             stopped_or_stuck => {

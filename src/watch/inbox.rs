@@ -178,10 +178,9 @@ impl<'a> Inbox<'a> {
         self.sightings.remove(&name)?.arrival
     }
 
-    /// Puts a file back in the queue, for the largest lane.
-    pub fn promote(&mut self, arrival: Arrival) {
-        let (name, stamp) = (arrival.name.clone(), arrival.stamp);
-        let arrival = Some(Arrival { weight: u64::MAX, ..arrival });
+    /// Puts a file back in the queue, with a weight that it was found to have.
+    pub fn put_back(&mut self, arrival: Arrival) {
+        let (name, stamp, arrival) = (arrival.name.clone(), arrival.stamp, Some(arrival));
         self.sightings.insert(name, Sighting { stamp, since: Instant::now(), arrival, has_writer: false });
     }
 

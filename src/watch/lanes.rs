@@ -19,7 +19,7 @@ const MEDIUM_FILE: u64 = 64 << 20;
 #[derive(Clone, Debug)]
 pub(super) struct Lane {
     /// The greatest [`Arrival::weight`] that it takes.
-    heaviest: u64,
+    pub heaviest: u64,
     memory: usize,
     pub budget: Budget,
     pub resources: Resources,

@@ -23,7 +23,7 @@ const RETRIES: u32 = 3;
 pub(super) enum Ending {
     /// Its input is filed, or will arrive anew.
     Closed,
-    /// It is closed, and its input needs the largest lane.
+    /// It is closed, and its input needs a larger lane.
     Outgrown,
     /// It stays open for the next run.
     Stopped,
@@ -51,6 +51,11 @@ fn changed() -> Error {
 /// A failed call after a document has its name is a decision, but trying again still finishes the job.
 fn is_machines(error: &Error) -> bool {
     error.kind() == ErrorKind::Machine || matches!(error.cause(), Cause::Io(_))
+}
+
+/// Whatever lacks memory names the flag in its cure.
+fn lacks_room(error: &Error) -> bool {
+    error.cause() == Cause::OverCap || error.to_string().contains("--memory")
 }
 
 /// A bug that one file meets must not end the service.
@@ -159,11 +164,8 @@ impl Worker<'_> {
         Ok(jobs)
     }
 
-    /// Whatever lacks memory names the flag in its cure.
     fn is_outgrown(&self, ticket: &Ticket, error: &Error) -> bool {
-        !self.lane.is_largest()
-            && !ticket.is_held()
-            && (error.cause() == Cause::OverCap || error.to_string().contains("--memory"))
+        !self.lane.is_largest() && !ticket.is_held() && lacks_room(error)
     }
 
     fn succeed(&self, ticket: &Ticket, Success { summary, event }: Success) -> Result<Ending> {
@@ -199,7 +201,11 @@ impl Worker<'_> {
 }
 
 fn reason(ticket: &Ticket, error: &Error, job: Option<&str>) -> String {
-    let text = error.to_string().replace(&*ticket.input.to_string_lossy(), &ticket.file());
+    let mut text = error.to_string().replace(&*ticket.input.to_string_lossy(), &ticket.file());
+    if lacks_room(error) {
+        text +=
+            "\nA watcher gives one job only a share of --memory and --disk, so it needs about twice that.";
+    }
     let (why, next) = match job {
         Some(job) => (
             text,
