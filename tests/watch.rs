@@ -360,7 +360,8 @@ fn takes_changed_limits_and_keeps_the_old_for_broken_ones() {
     let sandbox = sandbox();
     let limits = |count: &str| format!("scope,per,currency,max_amount,max_count\n,total,EUR,,{count}\n");
     sandbox.write("limits.csv", limits("1"));
-    let running = start(&sandbox, "--limits limits.csv");
+    let running = start(&sandbox, "--limits limits.csv --metrics watch.prom");
+    wait_until(|| sandbox.has("watch.prom"));
     // What earlier jobs have used runs on through each change.
     for (number, count, folder) in
         [(0, "1", "done"), (1, "2", "done"), (2, "many", "failed"), (3, "3", "done")]
@@ -380,7 +381,7 @@ fn takes_changed_limits_and_keeps_the_old_for_broken_ones() {
 fn a_job_that_outgrows_its_lane_gets_a_larger_one() {
     let sandbox = sandbox();
     let rules: String =
-        (0..100_000).map(|number| format!("end_to_end_id=X{number},payment,EUR,1.00,\n")).collect();
+        (0..120_000).map(|number| format!("end_to_end_id=X{number},payment,EUR,1.00,\n")).collect();
     sandbox.write("limits.csv", format!("scope,per,currency,max_amount,max_count\n{rules}"));
     sandbox.write("in/pay.csv", rows(0..2));
     drain(&sandbox, "--limits limits.csv --memory 48MiB").exits(0).says("lane=0").says("lane=1");

@@ -68,7 +68,13 @@ pub(super) fn run(Watch { options, config, listener, stop }: Watch) -> Result<Wa
     }
     let state_dir = &prepare_state(&sources)?;
     let (options, news, halt) = (&options, &News::new(listener), &Arc::default());
-    let tickets = Ticket::recover(folders, state_dir)?;
+    let mut tickets = Ticket::recover(folders, state_dir)?;
+    for ticket in &mut tickets {
+        // After a change of --memory, only the largest lane is sure to take it.
+        if lanes.get(ticket.lane).is_none_or(|lane| lane.memory != ticket.lane_bytes) {
+            ticket.lane = lanes.len() - 1;
+        }
+    }
     let at_once = Some((Instant::now(), Duration::ZERO));
     let mut dispatcher = Dispatcher {
         options,
@@ -193,15 +199,12 @@ impl<'a> Dispatcher<'a> {
 
     /// A ticket that is open comes before a new one, since its work files take up the lane's disk.
     fn next_ticket(&mut self, lane: usize) -> Result<Option<Arc<Ticket>>> {
-        let last = self.workers.len() - 1;
         let is_due = |open: &&mut Open| open.pause.is_some_and(|(since, pause)| since.elapsed() >= pause);
-        if let Some(open) =
-            self.open.iter_mut().filter(is_due).find(|open| open.ticket.lane.min(last) == lane)
-        {
+        if let Some(open) = self.open.iter_mut().filter(is_due).find(|open| open.ticket.lane == lane) {
             open.pause = None;
             return Ok(Some(open.ticket.clone()));
         }
-        let is_stuck = self.open.iter().any(|open| open.ticket.lane.min(last) == lane);
+        let is_stuck = self.open.iter().any(|open| open.ticket.lane == lane);
         if is_stuck || self.rules.are_changing(self.options.quiet) {
             return Ok(None);
         }
@@ -212,7 +215,8 @@ impl<'a> Dispatcher<'a> {
         let is_promised = |document: &Path| self.open.iter().any(|open| open.ticket.output == document);
         let outputs = self.folders.outputs(&arrival.name, settings.rejects.as_deref(), is_promised)?;
         let (desk, marker) = (&self.folders.desk, self.options.marker.as_deref());
-        let terms = Terms { desk, state_dir: self.state_dir, marker, settings, lane };
+        let lane_bytes = self.workers[lane].lane.memory;
+        let terms = Terms { desk, state_dir: self.state_dir, marker, settings, lane, lane_bytes };
         let ticket = Arc::new(Ticket::new(arrival, outputs, terms));
         self.open.push(Open { ticket: ticket.clone(), pause: None });
         Ok(Some(ticket))

@@ -20,7 +20,7 @@ const MEDIUM_FILE: u64 = 64 << 20;
 pub(super) struct Lane {
     /// The greatest [`Arrival::weight`] that it takes.
     pub heaviest: u64,
-    memory: usize,
+    pub memory: usize,
     pub budget: Budget,
     pub resources: Resources,
 }

@@ -36,6 +36,8 @@ pub(super) struct Ticket {
     marker: Option<String>,
     /// Its work files count against this lane's share of the disk, also after a restart.
     pub lane: usize,
+    /// That lane's memory, which tells whether the lanes are still the same.
+    pub lane_bytes: usize,
     pub state_dir: PathBuf,
     pub input: PathBuf,
     pub output: PathBuf,
@@ -54,6 +56,7 @@ pub(super) struct Terms<'a> {
     pub marker: Option<&'a str>,
     pub settings: &'a Settings,
     pub lane: usize,
+    pub lane_bytes: usize,
 }
 
 impl Ticket {
@@ -69,6 +72,7 @@ impl Ticket {
             content,
             marker: terms.marker.map(String::from),
             lane: terms.lane,
+            lane_bytes: terms.lane_bytes,
             state_dir: terms.state_dir.into(),
             output: outputs.document,
             settings: Settings { rejects: outputs.rejects, ..terms.settings.clone() },
