@@ -41,6 +41,7 @@ mod limits;
 mod parallel;
 mod payment;
 mod pipeline;
+mod report;
 mod settings;
 mod sort;
 mod storage;
@@ -56,6 +57,7 @@ pub use job::{
 };
 pub use ledger::Status;
 pub use pipeline::{Event, Stage};
+pub use report::{HashedFile, Sheet};
 pub use settings::{ByteSize, Format, Repeats, Resources, Settings};
 pub use verify::{Verified, verify};
 pub use watch::{Watch, WatchEvent, WatchOptions, Watched};

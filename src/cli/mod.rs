@@ -4,6 +4,7 @@ mod build;
 mod flags;
 mod jobs;
 mod manuals;
+mod report;
 mod terminal;
 mod verify;
 mod watch;
@@ -66,6 +67,8 @@ enum Command {
     Profile(build::Profile),
     /// Check any pain.001 or pain.008 document: its XML, counts, sums, ids and every payment
     Verify(verify::Verify),
+    /// Write a job's sign-off sheet: one HTML page to read, print and sign before the upload
+    Report(report::Report),
     /// See the jobs, and decide on them
     #[command(subcommand)]
     Jobs(jobs::Command),
@@ -95,6 +98,7 @@ fn run(command: Command, common: &Common, terminal: &Terminal) -> Result<()> {
         Command::Init(init) => init.run(common, terminal),
         Command::Profile(profile) => profile.run(terminal),
         Command::Verify(verify) => verify.run(common, terminal),
+        Command::Report(report) => report.run(common, terminal),
         Command::Watch(watch) => watch.run(common, terminal),
         Command::Manuals(manuals) => {
             manuals.run(terminal);

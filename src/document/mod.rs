@@ -73,7 +73,12 @@ impl Form {
     /// Changes whenever the profile or the limits do.
     pub fn fingerprint(&self) -> u128 {
         let limits = self.limits().ok().flatten().map_or(0, |outline| outline.fingerprint);
-        self.rules().map_or(0, |rules| rules.profile.fingerprint) ^ limits
+        self.rules().map_or(0, |rules| rules.profile.fingerprint) ^ limits << 64
+    }
+
+    /// Whether the profile is the one behind an earlier [`Form::fingerprint`], whatever the limits are now.
+    pub fn has_profile_of(&self, fingerprint: u128) -> bool {
+        self.fingerprint() as u64 == fingerprint as u64
     }
 
     pub fn is_payments(&self) -> bool {

@@ -126,6 +126,8 @@ pub(crate) struct Sealed {
     pub displaces: Vec<PathBuf>,
     pub indexes: Vec<Index>,
     pub usage: Option<Usage>,
+    /// Of the rejects file, which people mend in place.
+    pub rejects: Extent,
     pub read: Mark,
     pub uptime: Option<String>,
     pub decisions: Vec<Decision>,

@@ -17,6 +17,7 @@ mod summary;
 pub use build::Build;
 pub use confirm::Confirmed;
 pub use history::{Action, Decision, State};
+pub(crate) use history::{Sealed, Start};
 pub use operate::{Cleaned, JobInfo, Jobs};
 pub(crate) use outputs::{manifest_path, part_path};
 pub use spool::{Input, RowWriter};

@@ -427,6 +427,7 @@ impl<'a> Workshop<'a> {
             displaces,
             indexes: made.indexes,
             usage: pipeline.progress.usage.clone(),
+            rejects: pipeline.intake().rejects,
             read,
             uptime,
             decisions,

@@ -1,0 +1,164 @@
+//! Where the documents differ from the input: the rows that were set aside, and the text that was converted.
+
+use std::path::{Path, PathBuf};
+
+use super::files::{Finder, HashedFile};
+use crate::document::{Checked, Form, Record, Tally};
+use crate::error::{Error, ErrorKind, Result};
+use crate::input::Chunk;
+use crate::job::{Sealed, Start};
+use crate::payment::unguarded;
+use crate::pipeline::{Budget, Inputs, Monitor, Named, Opener, REJECTS_START};
+use crate::settings::Resources;
+use crate::storage::Extent;
+
+const SHOWN_ROWS: usize = 25;
+/// A longer reason or row is shown by its start.
+const SHOWN_CHARS: usize = 320;
+
+/// The start of a job's rejects file.
+pub(super) struct Rejected {
+    pub file: HashedFile,
+    pub rows: Vec<RejectedRow>,
+}
+
+pub(super) struct RejectedRow {
+    pub input: String,
+    pub line: String,
+    pub reason: String,
+    pub cells: String,
+}
+
+fn shortened(text: &str) -> String {
+    let cut = text.char_indices().nth(SHOWN_CHARS);
+    cut.map_or_else(|| text.into(), |(end, _)| format!("{}…", &text[..end]))
+}
+
+impl Rejected {
+    /// `None` if the file is gone, or is no longer what the job wrote.
+    pub fn read(finder: &Finder, original: &Path, extent: Extent) -> Result<Option<Self>> {
+        let Some(path) = finder.rejects(original, extent)? else { return Ok(None) };
+        let file = finder.hash(&path, Some(extent))?;
+        let read = || -> csv::Result<Vec<RejectedRow>> {
+            // The separator is that of the input, and follows the first header.
+            let mut start = [0; REJECTS_START.len() + 1];
+            std::io::Read::read_exact(&mut std::fs::File::open(&path)?, &mut start)?;
+            let mut reader = csv::ReaderBuilder::new()
+                .delimiter(start[REJECTS_START.len()])
+                .flexible(true)
+                .from_path(&path)?;
+            let row = |record: csv::StringRecord| {
+                let mut cells = record.iter().map(unguarded);
+                let [input, line, reason] = [(); 3].map(|()| shortened(cells.next().unwrap_or_default()));
+                let cells = shortened(&cells.filter(|cell| !cell.is_empty()).collect::<Vec<_>>().join(" · "));
+                RejectedRow { input, line, reason, cells }
+            };
+            reader.records().take(SHOWN_ROWS).map(|record| record.map(row)).collect()
+        };
+        let rows =
+            read().map_err(|error| Error::machine(format!("cannot read {}: {error}", path.display())))?;
+        Ok(Some(Self { file, rows }))
+    }
+}
+
+/// One text before and after, where it first stands.
+pub(super) struct Conversion {
+    pub input: String,
+    pub line: u64,
+    pub column: String,
+    pub before: String,
+    pub after: String,
+}
+
+/// Inputs that are still what the job read.
+pub(super) struct Reread {
+    pub files: Vec<HashedFile>,
+    pub conversions: Vec<Conversion>,
+    /// Whether there are other conversions than those.
+    pub has_more: bool,
+}
+
+impl Reread {
+    /// `None` if an input or the profile is gone or has changed.
+    pub fn of(
+        finder: &Finder,
+        start: &Start,
+        sealed: &Sealed,
+        budget: Option<Budget>,
+    ) -> Result<Option<Self>> {
+        let origins = &start.command.inputs;
+        let by_name = origins.iter().map(|origin| finder.by_name(origin.path.as_ref()?));
+        let mut candidates = Vec::from_iter(by_name.collect::<Option<Vec<_>>>());
+        // A job's only input may have got another name, or have come through a pipe.
+        if origins.len() == 1 && finder.offered().len() <= 4 {
+            candidates.extend(finder.offered().iter().map(|path| vec![path.clone()]));
+        }
+        let budget = budget.map_or_else(|| Budget::new(&Resources::default()), Ok)?;
+        for paths in candidates {
+            match Self::read(finder, &paths, (start, sealed), budget) {
+                Err(error) if error.kind() == ErrorKind::Machine => return Err(error),
+                Ok(Some(reread)) => return Ok(Some(reread)),
+                _ => {}
+            }
+        }
+        Ok(None)
+    }
+
+    fn read(
+        finder: &Finder,
+        paths: &[PathBuf],
+        (start, sealed): (&Start, &Sealed),
+        budget: Budget,
+    ) -> Result<Option<Self>> {
+        let settings = &start.command.settings;
+        let form = Form::new(settings, start.header.today()?)?;
+        let opener = || Opener { form: &form, settings, budget, scratch: std::env::temp_dir() };
+        let named = start.command.inputs.iter().zip(paths);
+        let named: Vec<_> =
+            named.map(|(origin, path)| Named { name: origin.name.clone(), path: path.clone() }).collect();
+        let inputs = Inputs::bind(&named, opener())?;
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(1).build();
+        let pool = pool.map_err(|error| Error::machine(format!("cannot start a thread: {error}")))?;
+        if !form.has_profile_of(start.rules)
+            || !inputs.still_reach(&sealed.read, &pool, &Monitor::default())?
+        {
+            return Ok(None);
+        }
+        let files = paths.iter().map(|path| finder.hash(path, None)).collect::<Result<_>>()?;
+        let mut reread = Self { files, conversions: Vec::new(), has_more: false };
+
+        let (mut chunk, mut record, mut faults) = (Chunk::default(), Record::default(), Vec::new());
+        let mut tally = Tally::default();
+        for (input, path) in inputs.list.iter().zip(paths).filter(|_| sealed.summary.converted_texts > 0) {
+            let (Some(plan), mut source) = (input.binding.plan(), opener().open(path, &input.name)?) else {
+                break;
+            };
+            while !reread.has_more && source.next_chunk(&mut chunk)? {
+                source.decoder().decode(&mut chunk, |row| {
+                    let known = tally.converted_texts;
+                    if plan.check(row, &mut record, &mut tally, &mut faults) == Checked::Good
+                        && tally.converted_texts > known
+                    {
+                        plan.conversions(row)
+                            .into_iter()
+                            .for_each(|texts| reread.note(&input.name, row.line, texts));
+                    }
+                    faults.clear();
+                    Ok(())
+                })?;
+            }
+        }
+        inputs.check_untouched().map(|()| Some(reread))
+    }
+
+    fn note(&mut self, input: &str, line: u64, [column, before, after]: [String; 3]) {
+        let before = shortened(&before);
+        if self.conversions.iter().any(|known| known.before == before) {
+            return;
+        }
+        self.has_more = self.conversions.len() == SHOWN_ROWS;
+        if !self.has_more {
+            self.conversions.push(Conversion { input: input.into(), line, column, before, after });
+        }
+    }
+}
