@@ -3,7 +3,7 @@
 use super::build::Host;
 use super::command::Command;
 use super::outputs::{check_rejects_name, nothing_to_pay, publish_rejects};
-use super::run::Workshop;
+use super::workshop::Workshop;
 use super::{Input, Summary};
 use crate::document::Form;
 use crate::error::{Error, Result};

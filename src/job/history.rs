@@ -16,7 +16,7 @@ use crate::error::{Cause, Error, Result};
 use crate::ledger::{Index, Usage};
 use crate::pipeline::{Header, Mark};
 use crate::settings::Resources;
-use crate::storage::{Disk, Extent, Journal, Stored};
+use crate::storage::{Disk, Extent, Journal, Stored, parent};
 
 /// After this many failures in a row with no progress, trying again is a person's decision.
 const MOST_FAILURES: usize = 3;
@@ -133,6 +133,13 @@ pub(crate) struct Sealed {
     pub decisions: Vec<Decision>,
 }
 
+impl Sealed {
+    /// The summary of a run that finds all the work done.
+    pub fn resumed_summary(&self) -> Summary {
+        Summary { resumed_rows: self.summary.rows, passes: 0, ..self.summary.clone() }
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Step {
@@ -180,14 +187,12 @@ pub(crate) struct Job {
 }
 
 impl Job {
-    pub const JOURNAL: &str = "journal";
+    const JOURNAL: &str = "journal";
 
     /// `None` if the job never got as far as its first record.
     pub fn open(disk: &Disk, dir: &Path, id: &str) -> Result<Option<Self>> {
         let journal = Journal::open(disk, &dir.join(Self::JOURNAL)).map_err(|error| match error.cause() {
-            Cause::Damage => error.with_kind(crate::ErrorKind::Decision).and(format!(
-                "Whether job {id} published a document is not known. If the bank has none of it, run `paysort jobs void {id}`."
-            )),
+            Cause::Damage => Self::unknown_fate(error, id),
             _ => error,
         })?;
         let mut job = Self { id: id.into(), dir: dir.into(), journal };
@@ -202,12 +207,25 @@ impl Job {
         Ok(Some(job))
     }
 
+    /// Turns damage to a journal into the question for a person.
+    pub fn unknown_fate(damage: Error, id: &str) -> Error {
+        damage.with_kind(crate::ErrorKind::Decision).and(format!(
+            "Whether job {id} published a document is not known. If the bank has none of it, run `paysort jobs void {id}`."
+        ))
+    }
+
     pub fn create(disk: &Disk, dir: &Path, id: &str, start: Start) -> Result<Self> {
         disk.create_dirs(dir)?;
         let mut job =
             Self { id: id.into(), dir: dir.into(), journal: Journal::open(disk, &dir.join(Self::JOURNAL))? };
         job.record(Step::Started(Box::new(start)))?;
         Ok(job)
+    }
+
+    /// Call it before acting on the journal: its writer may have died before it was synced.
+    pub fn secure(&self, disk: &Disk) -> Result<()> {
+        self.journal.sync()?;
+        disk.sync_dir(parent(&self.dir))
     }
 
     /// Durable on return.

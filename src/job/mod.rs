@@ -1,24 +1,38 @@
 //! A job's life: its lock and journal, resuming, claiming its payments, and publishing once.
+//!
+//! ```text
+//! run ──► workshop ──► drive: the pipeline ──► seal ──► claim ──► publish
+//! ```
+//!
+//! `history` is the journal that each step writes to, and `state_dir` the folder of all jobs.
 
 mod build;
 mod check;
+mod claim;
+mod clean;
 mod command;
 mod confirm;
+mod drive;
 mod history;
 mod once;
 mod operate;
 mod outputs;
 mod publish;
 mod run;
+mod seal;
 mod spool;
 mod state_dir;
 mod summary;
+#[cfg(test)]
+mod tests;
+mod workshop;
 
 pub use build::Build;
+pub use clean::Cleaned;
 pub use confirm::Confirmed;
 pub use history::{Action, Decision, State};
 pub(crate) use history::{Sealed, Start};
-pub use operate::{Cleaned, JobInfo, Jobs};
+pub use operate::{JobInfo, Jobs};
 pub(crate) use outputs::{manifest_path, part_path};
 pub use spool::{Input, RowWriter};
 pub use summary::{DocumentInfo, Mode, Summary};

@@ -11,7 +11,6 @@ use super::command::Command;
 use super::history::Job;
 use super::publish::is_surely_unpublished;
 use crate::error::{Error, Result};
-use crate::storage::Access;
 
 /// Has the last word on a job whose input is read to the end, before anything can be published.
 pub(crate) type Gate = Arc<dyn Fn() -> Result<()> + Send + Sync>;
@@ -22,8 +21,6 @@ pub(super) fn recall(host: &Host, job: &Job) -> Result<Summary> {
         super::operate::finish_void(&host.state, job, None)?;
         return Err(Error::decision(format!("job {} was made void before it finished", job.id)));
     };
-    // The last run may have ended before its last record was safe.
-    host.state.disk.open(&job.dir.join(Job::JOURNAL), Access::Read)?.sync()?;
     host.state.tidy(job, None)?;
     Ok(Summary { state: Some(job.state().0), already_done: true, ..sealed.summary.clone() })
 }

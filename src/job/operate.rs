@@ -4,13 +4,11 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::time::Duration;
 
 use jiff::Timestamp;
 use serde::Serialize;
 
 use super::build::Host;
-use super::command::Command;
 use super::history::{Action, Decision, Job, State, Step};
 use super::publish::{Fate, fate, is_surely_unpublished, recover};
 use super::state_dir::{StateDir, key_of};
@@ -51,22 +49,10 @@ pub struct JobInfo {
     pub decisions: Vec<Decision>,
 }
 
-/// What [`Jobs::clean`] removed, or would remove.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct Cleaned {
-    /// Jobs that never finished, and finished ones that the ledger does not know.
-    pub jobs: Vec<String>,
-    /// Staged documents and work folders.
-    pub paths: Vec<PathBuf>,
-    /// The size of all that.
-    pub bytes: u64,
-}
-
 /// The jobs of one state folder.
 pub struct Jobs {
     pub(crate) state: StateDir,
-    resources: Resources,
+    pub(super) resources: Resources,
     monitor: Monitor,
     pub(crate) budget: Option<Budget>,
 }
@@ -92,8 +78,9 @@ pub(super) fn record_void(state: &StateDir, id: &str, catalog: &Catalog, detail:
     let _lock = state.lock(key_of(id))?;
     let mut job = state.job(id)?;
     check_voidable(&job, catalog)?;
-    if job.state().0 != State::Void {
-        job.record(Step::Decided(Decision::now(Action::Void, detail)))?;
+    match job.state().0 {
+        State::Void => job.secure(&state.disk)?,
+        _ => job.record(Step::Decided(Decision::now(Action::Void, detail)))?,
     }
     // The work folder belongs to the command, and a later job of it may be using it.
     let is_latest =
@@ -103,7 +90,7 @@ pub(super) fn record_void(state: &StateDir, id: &str, catalog: &Catalog, detail:
 
 /// Makes good a crash between a void's record and the rest of it.
 pub(super) fn finish_void(state: &StateDir, job: &Job, keep: Option<&Path>) -> Result<()> {
-    if job.seals().next().is_some()
+    if job.start().command.settings.format != Format::Xml
         && state.ledger.catalog()?.claim(&job.id).is_some_and(|claim| !claim.released)
     {
         state.ledger.update(|catalog| {
@@ -143,7 +130,7 @@ impl Jobs {
         self
     }
 
-    fn catalog(&self) -> Result<Catalog> {
+    pub(super) fn catalog(&self) -> Result<Catalog> {
         if self.state.is_in_use()? { self.state.ledger.catalog() } else { Ok(Catalog::default()) }
     }
 
@@ -203,7 +190,7 @@ impl Jobs {
     /// decision that the document in doubt has *not* left.
     pub fn retry(&self, id: &str) -> Result<Summary> {
         let _lock = self.lock(id)?;
-        let job = self.state.job(id)?;
+        let job = self.state.take_over(self.state.job(id)?)?;
         if !job.is_unfinished() {
             return Err(Error::usage(format!(
                 "job {id} is {}: there is nothing to retry",
@@ -217,7 +204,7 @@ impl Jobs {
     /// review, this is the decision that the document in doubt *has* left; any later parts are published.
     pub fn accept(&self, id: &str) -> Result<JobInfo> {
         let _lock = self.lock(id)?;
-        let mut job = self.state.job(id)?;
+        let mut job = self.state.take_over(self.state.job(id)?)?;
         if job.state().0 == State::Void || is_surely_unpublished(&self.state.disk, &job)? {
             return Err(Error::usage(format!("job {id} is {}: the bank cannot have it", job.state().0)));
         }
@@ -284,76 +271,5 @@ impl Jobs {
     fn lock(&self, id: &str) -> Result<crate::storage::Lock> {
         self.state.known_id(id)?;
         self.state.lock(key_of(id))
-    }
-
-    /// Removes jobs and work files that nothing has touched for `age`. It spares a job that is at work,
-    /// that may have published something and is not finished, or that the ledger knows.
-    pub fn clean(&self, age: Duration, dry_run: bool) -> Result<Cleaned> {
-        let (state, disk, catalog) = (&self.state, &self.state.disk, self.catalog()?);
-        let before = Timestamp::now().as_second().saturating_sub_unsigned(age.as_secs());
-        let (mut cleaned, mut in_use) = (Cleaned::default(), Vec::new());
-        for id in state.ids()? {
-            let (Some(_lock), Ok(Some(job))) = (state.try_lock(key_of(&id))?, state.open(&id)) else {
-                in_use.push(key_of(&id).to_owned());
-                continue;
-            };
-            let has_ended = !job.is_unfinished();
-            // Until a watcher has filed the input, this job is its only proof that the input is built.
-            let Command { once, inputs, .. } = &job.start().command;
-            if has_ended && *once && inputs.iter().flat_map(|input| &input.path).any(|path| path.exists()) {
-                continue;
-            }
-            if job.changed_at() > before || !(has_ended || is_surely_unpublished(disk, &job)?) {
-                in_use.extend((!has_ended).then(|| key_of(&id).to_owned()));
-                continue;
-            }
-            let goes = !has_ended || job.is_discarded() || catalog.claim(&id).is_none();
-            let mut paths = state.litter(&job)?;
-            paths.extend(job.attempts().map(|attempt| attempt.work_dir.clone()).filter(|_| !has_ended));
-            paths.iter().try_for_each(|path| cleaned.count(disk, path))?;
-            cleaned.jobs.extend(goes.then(|| id.clone()));
-            if dry_run {
-                continue;
-            }
-            if has_ended && !job.is_discarded() {
-                paths.iter().try_for_each(|path| disk.remove(path))?;
-                goes.then(|| disk.remove_dir(&job.dir)).transpose()?;
-            } else {
-                let work_dir = job.attempt().work_dir.clone();
-                state.discard(job)?;
-                disk.remove_dir(&work_dir)?;
-            }
-        }
-        // What is left belongs to no job that could go on.
-        for key in state.keys_with_work(&state.work_root(&self.resources)?)? {
-            let is_idle = || state.latest(&key).is_ok_and(|job| job.is_none_or(|job| !job.is_unfinished()));
-            if let Some(_lock) =
-                state.try_lock(&key)?.filter(|_| !in_use.contains(&key) && (dry_run || is_idle()))
-            {
-                let dir = state.work_dir(&self.resources, &key)?;
-                cleaned.count(disk, &dir)?;
-                (!dry_run).then(|| disk.remove_dir(&dir)).transpose()?;
-            }
-        }
-        Ok(cleaned)
-    }
-}
-
-impl Cleaned {
-    fn count(&mut self, disk: &Disk, path: &Path) -> Result<()> {
-        let Some(bytes) = disk.len(path)?.filter(|_| !self.paths.iter().any(|counted| counted == path))
-        else {
-            return Ok(());
-        };
-        self.paths.push(path.into());
-        match disk.list(path) {
-            Ok(names) => names
-                .iter()
-                .try_for_each(|name| disk.len(&path.join(name)).map(|len| self.bytes += len.unwrap_or(0))),
-            Err(_) => {
-                self.bytes += bytes;
-                Ok(())
-            }
-        }
     }
 }

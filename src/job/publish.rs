@@ -3,13 +3,16 @@
 //! The order is: intent, rename, sync the folder, record. An uploader may take a document the moment
 //! that it has its name, so a run that finds an intent with no record behind it must prove what happened.
 
+use std::collections::HashSet;
 use std::io;
+use std::path::Path;
 
 use serde_json::json;
 
 use super::build::Host;
 use super::history::{Job, Sealed, Step};
 use super::outputs::taken;
+use super::state_dir::StateDir;
 use crate::error::{Cause, Error, ErrorKind, Result};
 use crate::pipeline::Target;
 use crate::storage::{Access, Disk, parent};
@@ -71,20 +74,48 @@ pub(super) fn recover(host: &Host, job: &mut Job, verdict: Option<Fate>) -> Resu
             return Err(job.review_error());
         }
     }
+    match check_staged(host, job, &sealed) {
+        Err(error) if error.cause() == Cause::Damage => {
+            host.monitor.note(&format!("{}; rebuilding it", error.message()));
+            job.record(Step::Unsealed)
+        }
+        checked => checked,
+    }
+}
+
+/// Fails with damage unless all that the job has yet to publish or claim is as it was sealed.
+fn check_staged(host: &Host, job: &Job, sealed: &Sealed) -> Result<()> {
+    let (StateDir { disk, ledger, .. }, command) = (&host.state, &job.start().command);
+    if job.published() == sealed.extents.len() {
+        return Ok(());
+    }
+    let check = |path: &Path, extent| match disk.holds(path, extent)? {
+        true => Ok(()),
+        false => Err(Error::damage(path, "it is not what was written")),
+    };
     for (part, &extent) in sealed.extents.iter().enumerate().skip(job.published()) {
-        let staged = Target::stage(&output, &job.id, part + 1);
-        if !disk.holds(&staged, extent)? {
-            host.monitor.note(&format!("{} is damaged or missing; rebuilding it", staged.display()));
-            return job.record(Step::Unsealed);
+        check(&Target::stage(&command.output, &job.id, part + 1), extent)?;
+    }
+    // The rejects file has its name before the first intent, and from then on it is the user's.
+    if let Some(path) = &command.settings.rejects {
+        let (staged, extent) = (Target::stage(path, &job.id, "rejects"), sealed.rejects);
+        if disk.exists(&staged)? || (job.intent().is_none() && !disk.holds(path, extent)?) {
+            check(&staged, extent)?;
         }
     }
-    Ok(())
+    for index in &sealed.indexes {
+        index.reader(disk, ledger.dir())?.visit(&(0..=u64::MAX), |_| Ok(()))?;
+    }
+    sealed.usage.iter().try_for_each(|usage| ledger.admits(usage, &[]).map(drop))
 }
 
 /// Publishes the documents that are left. The job's payments must be claimed.
 pub(super) fn publish(host: &Host, job: &mut Job) -> Result<()> {
     let (disk, output) = (&host.state.disk, job.start().command.output.clone());
     let sealed = job.sealed().expect("only a sealed job is published").clone();
+    if job.published() == 0 {
+        make_way(disk, job, &sealed)?;
+    }
     job.record(Step::Intent { uptime: disk.uptime_id(parent(&output)) })?;
     let mut renamed = job.published();
     let result = rename_all(host, job, &sealed, &mut renamed);
@@ -99,16 +130,21 @@ pub(super) fn publish(host: &Host, job: &mut Job) -> Result<()> {
     })
 }
 
+/// Removes the displaced files, but for those that `--overwrite` replaces in one step. A void job's
+/// documents all go first: if a power cut undid our rename, one of them would be back.
+fn make_way(disk: &Disk, job: &Job, sealed: &Sealed) -> Result<()> {
+    let voids = job.start().command.settings.replace.is_some();
+    let ours: HashSet<_> = sealed.summary.files.iter().map(|file| &file.path).collect();
+    for path in sealed.displaces.iter().filter(|path| voids || !ours.contains(path)) {
+        disk.remove(path)?;
+        disk.sync_dir(parent(path))?;
+    }
+    Ok(())
+}
+
 fn rename_all(host: &Host, job: &mut Job, sealed: &Sealed, renamed: &mut usize) -> Result<()> {
     let (disk, output, summary) = (&host.state.disk, job.start().command.output.clone(), &sealed.summary);
-    let displaces: std::collections::HashSet<_> = sealed.displaces.iter().collect();
-    if *renamed == 0 {
-        let ours: std::collections::HashSet<_> = summary.files.iter().map(|file| &file.path).collect();
-        for path in displaces.difference(&ours) {
-            disk.remove(path)?;
-            disk.sync_dir(parent(path))?;
-        }
-    }
+    let displaces: HashSet<_> = sealed.displaces.iter().collect();
     for (part, file) in summary.files.iter().enumerate().skip(*renamed) {
         let staged = Target::stage(&output, &job.id, part + 1);
         let result = disk.rename(&staged, &file.path, host.overwrite || displaces.contains(&file.path));

@@ -125,6 +125,14 @@ impl Spool<'_> {
         format!("input-{}.copy", number + 1)
     }
 
+    /// An earlier run's partition files make way, since they can be made again and the copy cannot.
+    fn reserve(&self, bytes: u64) -> Result<()> {
+        self.spill.reserve(bytes).or_else(|_| {
+            self.spill.keep_only(&['p', 'v'], [])?;
+            self.spill.reserve(bytes)
+        })
+    }
+
     /// The copy counts as taken in only when it is synced and its extent is in the journal.
     fn copy(
         &self,
@@ -166,7 +174,6 @@ impl Write for Copy<'_> {
         self.spool.monitor.go_on().map_err(io::Error::other)?;
         let written = self
             .spool
-            .spill
             .reserve(bytes.len() as u64)
             .and_then(|()| self.file.write_at(bytes, self.extent.bytes));
         written.map_err(|error| io::Error::other(cure(error)))?;

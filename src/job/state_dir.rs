@@ -11,11 +11,12 @@ use std::path::{Path, PathBuf};
 
 use jiff::{SignedDuration, Timestamp};
 
+use super::command::Command;
 use super::history::{Job, Start, Step};
 use crate::error::{Error, Result};
 use crate::ledger::Ledger;
 use crate::pipeline::{Checkpoint, Target};
-use crate::settings::Resources;
+use crate::settings::{Format, Resources};
 use crate::storage::{Disk, Lock, parent};
 
 const WORK_PREFIX: &str = "paysort-";
@@ -131,16 +132,36 @@ impl StateDir {
         ))
     }
 
-    /// The last job of a command. Call it with the command's lock.
+    /// The last job of a command, fit to act on. Call it with the command's lock.
     pub fn latest(&self, key: &str) -> Result<Option<Job>> {
         for id in self.ids()?.iter().rev().filter(|id| key_of(id) == key) {
             match self.open(id)? {
                 Some(job) if job.is_discarded() => self.discard(job)?,
-                Some(job) => return self.disk.sync_dir(parent(&job.dir)).map(|()| Some(job)),
+                Some(job) => return self.take_over(job).map(Some),
                 None => self.disk.remove_dir(&self.job_dir(id))?,
             }
         }
         Ok(None)
+    }
+
+    /// Makes sure that what the journal says is durable, and is all that has happened.
+    pub fn take_over(&self, job: Job) -> Result<Job> {
+        job.secure(&self.disk)?;
+        self.check_whole(&job).map(|()| job)
+    }
+
+    /// A journal that has lost whole records looks like that of a job which has not got far.
+    /// The ledger tells them apart.
+    pub fn check_whole(&self, job: &Job) -> Result<()> {
+        let id = &job.id;
+        if job.is_unfinished()
+            && job.seals().next().is_none()
+            && job.start().command.settings.format != Format::Xml
+            && self.ledger.catalog()?.claim(id).is_some()
+        {
+            return Err(Job::unknown_fate(Error::damage(&job.dir, "its journal is cut short"), id));
+        }
+        Ok(())
     }
 
     /// Call it with the command's lock.
@@ -172,15 +193,27 @@ impl StateDir {
         for output in [&command.output].into_iter().chain(&command.settings.rejects) {
             add(parent(output), &|name| name.starts_with(&staged))?;
         }
-        let is_kept = |name: &str| {
-            job.seals().any(|sealed| {
-                sealed.indexes.iter().any(|index| index.name == name)
-                    || sealed.usage.iter().any(|usage| usage.name == name)
-            })
-        };
-        add(self.ledger.dir(), &|name| name.starts_with(&job.id) && (job.is_discarded() || !is_kept(name)))?;
         litter.dedup();
+        litter.extend(self.unclaimed_files(job)?.iter().map(|name| self.ledger.dir().join(name)));
         Ok(litter)
+    }
+
+    /// The job's files in the ledger's folder that its claim does not name.
+    fn unclaimed_files(&self, job: &Job) -> Result<Vec<String>> {
+        let mut names = self.disk.list(self.ledger.dir())?;
+        names.retain(|name| name.starts_with(&job.id));
+        // This spares most jobs another reading of the catalog.
+        if let Some(sealed) = job.sealed().filter(|_| job.is_done()) {
+            let usage = sealed.usage.iter().map(|usage| &usage.name);
+            let sealed: Vec<_> = sealed.indexes.iter().map(|index| &index.name).chain(usage).collect();
+            names.retain(|name| !sealed.contains(&name));
+        }
+        if !names.is_empty()
+            && let Some(claim) = self.ledger.catalog()?.claim(&job.id)
+        {
+            names.retain(|name| claim.files().all(|claimed| claimed != name));
+        }
+        Ok(names)
     }
 
     /// Removes what an ended job no longer needs. `keep` is a work folder that is in use again.
@@ -194,15 +227,26 @@ impl StateDir {
     /// Removes every trace of a job that never published anything, but for its latest work folder.
     pub fn discard(&self, mut job: Job) -> Result<()> {
         if job.seals().next().is_some() {
-            if !job.is_discarded() {
-                job.record(Step::Discarded)?;
-            }
+            if job.is_discarded() { job.secure(&self.disk) } else { job.record(Step::Discarded) }?;
             self.ledger.update(|catalog| {
                 catalog.withdraw(&job.id);
                 Ok(())
             })?;
         }
+        self.forget(job)
+    }
+
+    /// Removes a job that has no claim, but for its latest work folder.
+    pub fn forget(&self, job: Job) -> Result<()> {
         self.tidy(&job, Some(&job.attempt().work_dir))?;
+        // Only the journal knows of those files, so they must not come back without it.
+        let Command { output, settings, .. } = &job.start().command;
+        let outputs = [output].into_iter().chain(&settings.rejects).map(|path| parent(path));
+        for dir in outputs.chain([self.ledger.dir()]) {
+            if self.disk.exists(dir)? {
+                self.disk.sync_dir(dir)?;
+            }
+        }
         self.disk.remove_dir(&job.dir)
     }
 }

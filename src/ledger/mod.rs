@@ -119,7 +119,7 @@ impl Claim {
     }
 
     /// Its files in the ledger's folder.
-    fn files(&self) -> impl Iterator<Item = &str> {
+    pub fn files(&self) -> impl Iterator<Item = &str> {
         let usage = self.usage.iter().map(|usage| usage.name.as_str());
         self.indexes.iter().map(|index| index.name.as_str()).chain(usage).chain(self.answers.file.as_deref())
     }

@@ -58,18 +58,23 @@ impl<T: Stored> Journal<T> {
         self.torn = false;
     }
 
+    /// Makes the records durable that were only read.
+    pub fn sync(&self) -> Result<()> {
+        self.disk.open(&self.path, Access::Read)?.sync()?;
+        self.disk.sync_dir(parent(&self.path))
+    }
+
     /// Durable on return.
     pub fn append(&mut self, record: T) -> Result<()> {
         let line = seal(&record, &self.path)?;
         let trusted = std::mem::take(&mut self.trusted);
         if trusted || self.records.is_empty() {
             let file = self.disk.open(&self.path, if trusted { Access::Update } else { Access::Create })?;
-            if let Err(error) = file.write_at(&line, self.bytes) {
-                // Half a record could be taken for one that mattered.
+            if let Err(error) = file.write_at(&line, self.bytes).and_then(|()| file.sync()) {
+                // Half a record could be taken for one that mattered, and a whole one for durable.
                 let _ = file.set_len(self.bytes);
                 return Err(error);
             }
-            file.sync()?;
             if !trusted {
                 self.disk.sync_dir(parent(&self.path))?;
             }

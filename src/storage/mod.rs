@@ -234,6 +234,7 @@ impl Disk {
                     copy.write_at(piece, offset - piece.len() as u64)
                 })?;
                 copy.sync()?;
+                self.sync_dir(parent(to))?;
                 self.remove(from)
             }
             other => other,

@@ -173,6 +173,17 @@ impl Simulated {
         &self,
         mishaps: &[Mishap],
         scenario: impl Fn(&Disk) -> T,
+        check: impl FnMut(&Self, T),
+    ) -> usize {
+        self.some_mishaps(mishaps, 1, scenario, check)
+    }
+
+    /// The same for one call in every `stride`.
+    pub fn some_mishaps<T>(
+        &self,
+        mishaps: &[Mishap],
+        stride: usize,
+        scenario: impl Fn(&Disk) -> T,
         mut check: impl FnMut(&Self, T),
     ) -> usize {
         let mut run = |mishap, nth| {
@@ -180,7 +191,8 @@ impl Simulated {
             let (result, struck) = fork.strike(nth, mishap, &scenario);
             struck.then(|| fork.explaining(|| check(&fork, result)))
         };
-        mishaps.iter().map(|&mishap| (0..).map_while(|nth| run(mishap, nth)).count()).sum()
+        let calls = || (self.random(stride)..).step_by(stride);
+        mishaps.iter().map(|&mishap| calls().map_while(|nth| run(mishap, nth)).count()).sum()
     }
 
     /// If `work` panics, prints what has befallen the machine, and its last calls.

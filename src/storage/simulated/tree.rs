@@ -29,7 +29,7 @@ impl Edit {
     fn apply(&self, bytes: &mut Vec<u8>) {
         match self {
             Self::Write(offset, new) => {
-                bytes.resize(bytes.len().max(offset + new.len()), 0);
+                bytes.extend_from_slice(&vec![0; (offset + new.len()).saturating_sub(bytes.len())]);
                 bytes[*offset..][..new.len()].copy_from_slice(new);
             }
             Self::Resize(len) => bytes.resize(*len, 0),

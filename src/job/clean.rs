@@ -1,0 +1,129 @@
+//! Removes old jobs and work files.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::Jobs;
+use super::command::Command;
+use super::history::Job;
+use super::publish::is_surely_unpublished;
+use super::state_dir::{StateDir, key_of};
+use crate::error::{ErrorKind, Result};
+
+/// What [`Jobs::clean`] removed, or would remove.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Cleaned {
+    /// Jobs that never finished, and finished ones that the ledger does not know.
+    pub jobs: Vec<String>,
+    /// Staged documents and work folders.
+    pub paths: Vec<PathBuf>,
+    /// The size of all that.
+    pub bytes: u64,
+}
+
+impl Jobs {
+    /// Removes jobs and work files that nothing has touched for `age`. It spares a job that is at work,
+    /// that may have published something and is not finished, or that the ledger knows.
+    pub fn clean(&self, age: Duration, dry_run: bool) -> Result<Cleaned> {
+        let state = &self.state;
+        let before = Timestamp::now().as_second().saturating_sub_unsigned(age.as_secs());
+        let claimed = self.catalog()?.claims.into_iter().map(|claim| claim.job).collect();
+        let mut sweep = Sweep { state, before, dry_run, claimed, cleaned: Cleaned::default() };
+
+        let mut keys = BTreeSet::from_iter(state.keys_with_work(&state.work_root(&self.resources)?)?);
+        keys.extend(state.ids()?.iter().map(|id| key_of(id).to_owned()));
+        for key in keys {
+            let Some(_lock) = state.try_lock(&key)? else { continue };
+            sweep.command(&key, state.work_dir(&self.resources, &key)?)?;
+        }
+        Ok(sweep.cleaned)
+    }
+}
+
+struct Sweep<'a> {
+    state: &'a StateDir,
+    /// A job that has changed since then stays. In seconds since 1970.
+    before: i64,
+    dry_run: bool,
+    /// The jobs that the ledger knew when the sweep began.
+    claimed: BTreeSet<String>,
+    cleaned: Cleaned,
+}
+
+impl Sweep<'_> {
+    /// Sweeps the jobs of a locked command, and its work folders unless one of them can go on.
+    fn command(&mut self, key: &str, work_dir: PathBuf) -> Result<()> {
+        let (mut work_dirs, mut needs_work) = (BTreeSet::from([work_dir]), false);
+        for id in self.state.ids()?.iter().filter(|id| key_of(id) == key) {
+            match self.state.open(id) {
+                Ok(Some(job)) if self.spares(&job)? => needs_work |= job.is_unfinished(),
+                Ok(Some(job)) => {
+                    work_dirs.extend(job.attempts().map(|attempt| attempt.work_dir.clone()));
+                    self.job(job)?;
+                }
+                Ok(None) if self.dry_run => {}
+                Ok(None) => self.state.disk.remove_dir(&self.state.job_dir(id))?,
+                // Its journal is damaged, or of a later release.
+                Err(_) => needs_work = true,
+            }
+        }
+        for dir in work_dirs.iter().filter(|_| !needs_work) {
+            self.note(dir, &self.state.disk.list(dir)?)?;
+            if !self.dry_run {
+                self.state.disk.remove_dir(dir)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn spares(&self, job: &Job) -> Result<bool> {
+        if job.changed_at() > self.before {
+            return Ok(true);
+        }
+        if job.is_unfinished() {
+            return match self.state.check_whole(job) {
+                Err(error) if error.kind() == ErrorKind::Decision => Ok(true),
+                checked => checked.and_then(|()| Ok(!is_surely_unpublished(&self.state.disk, job)?)),
+            };
+        }
+        // Until a watcher has filed the input, this job is its only proof that the input is built.
+        let Command { once, inputs, .. } = &job.start().command;
+        Ok(*once && inputs.iter().flat_map(|input| &input.path).any(|path| path.exists()))
+    }
+
+    fn job(&mut self, job: Job) -> Result<()> {
+        let state = self.state;
+        let never_published = job.is_unfinished() || job.is_discarded();
+        // A job may have ended since the sweep began.
+        let stays = !never_published
+            && (self.claimed.contains(&job.id) || state.ledger.catalog()?.claim(&job.id).is_some());
+        state.litter(&job)?.iter().try_for_each(|path| self.note(path, &[]))?;
+        self.cleaned.jobs.extend((!stays).then(|| job.id.clone()));
+        if self.dry_run {
+            Ok(())
+        } else if stays {
+            state.tidy(&job, Some(&job.attempt().work_dir))
+        } else if never_published {
+            state.discard(job)
+        } else {
+            state.forget(job)
+        }
+    }
+
+    /// Counts a file, or a folder with the files of these `names`.
+    fn note(&mut self, path: &Path, names: &[String]) -> Result<()> {
+        let disk = &self.state.disk;
+        let Some(bytes) = disk.len(path)? else { return Ok(()) };
+        self.cleaned.paths.push(path.into());
+        self.cleaned.bytes += if path.is_dir() { 0 } else { bytes };
+        for name in names {
+            self.cleaned.bytes += disk.len(&path.join(name))?.unwrap_or(0);
+        }
+        Ok(())
+    }
+}

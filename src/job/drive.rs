@@ -1,0 +1,116 @@
+//! Takes a job from where it stands to its end: make and seal, claim, publish.
+
+use super::claim::claim;
+use super::history::{Job, State, Step};
+use super::outputs::publish_rejects;
+use super::publish::{is_surely_unpublished, publish};
+use super::seal::seal;
+use super::state_dir::StateDir;
+use super::workshop::{Bound, Workshop};
+use super::{Summary, operate};
+use crate::error::{Cause, Error, ErrorKind, Result};
+use crate::ledger::{Catalog, Claim};
+use crate::pipeline::{Checkpoint, Made, Pipeline, Target};
+use crate::storage::Background;
+
+/// Runs the job, and records how it ended.
+pub(super) fn drive(
+    workshop: &Workshop,
+    mut job: Job,
+    bound: Bound,
+    catalog: &Catalog,
+    checkpoint: Option<Checkpoint>,
+) -> Result<Summary> {
+    let Workshop { host, command, .. } = *workshop;
+    let (state, settings) = (&host.state, &command.settings);
+    let target = Target {
+        job_dir: Some(job.dir.clone()),
+        output: command.output.clone(),
+        job: job.id.clone(),
+        rejects: settings.rejects.as_ref().map(|path| Target::stage(path, &job.id, "rejects")),
+        index_dir: state.ledger.dir().into(),
+        // A claim may still name the index of an earlier seal.
+        index_name: format!("{}.{}.index", job.id, job.seals().count()),
+    };
+    let background = Background::new(host.budget.background);
+    let earlier = catalog.live_claims(&[Some(&target.job), settings.replace.as_deref()]);
+    let mut pipeline = workshop.pipeline(bound, &target, &background, &earlier);
+    let result = advance(workshop, &mut job, &mut pipeline, (bound, &target, &earlier), checkpoint);
+    let _ = background.wait();
+    match result {
+        Ok(summary) => {
+            // The job is done, whatever stays behind.
+            let _ = state.tidy(&job, Some(workshop.spill.dir()));
+            Ok(summary)
+        }
+        Err(error) if error.kind() == ErrorKind::Machine => {
+            Err(record_failure(&mut job, error, pipeline.progress.measure()))
+        }
+        Err(error) => give_up(state, job).and(Err(error)),
+    }
+}
+
+fn advance(
+    workshop: &Workshop,
+    job: &mut Job,
+    pipeline: &mut Pipeline,
+    ((form, _, inputs), target, earlier): (Bound, &Target, &[&Claim]),
+    checkpoint: Option<Checkpoint>,
+) -> Result<Summary> {
+    let Workshop { host, command, .. } = *workshop;
+    // Which claims an earlier run has screened against is not known.
+    let (summary, screened) = match job.sealed() {
+        Some(sealed) => (sealed.resumed_summary(), &[][..]),
+        None => {
+            checkpoint.map(|checkpoint| pipeline.resume(checkpoint)).transpose()?;
+            let made = make(workshop, pipeline, inputs.is_ok())?;
+            let summary = Summary::of(pipeline, &made, inputs.ok());
+            (seal(workshop, job, pipeline, target, made, summary)?, earlier)
+        }
+    };
+    if form.is_payments() {
+        claim(&host.state, &command.settings, job, pipeline, screened)?;
+    } else if let Some(id) = &command.settings.replace {
+        operate::record_void(&host.state, id, &Catalog::default(), format!("replaced by job {}", job.id))?;
+    }
+    publish_rejects(host, command, target)?;
+    publish(host, job)?;
+    summary.warnings.iter().for_each(|warning| host.monitor.note(warning));
+    Ok(Summary { state: Some(job.state().0), ..summary })
+}
+
+/// Runs the pipeline, and makes sure that what it has read was the input.
+fn make(workshop: &Workshop, pipeline: &mut Pipeline, reads_inputs: bool) -> Result<Made> {
+    let made = pipeline.run();
+    // A flipped bit in a copy can pass for good data or for bad.
+    if reads_inputs
+        && workshop.has_copies()
+        && let Some(damage) = workshop.find_gone()?
+    {
+        pipeline.start_over()?;
+        return Err(damage);
+    }
+    let made = made?;
+    workshop.host.gate.iter().try_for_each(|gate| gate())?;
+    Ok(made)
+}
+
+/// Running the job again would not help, so it goes, unless it may have published.
+fn give_up(state: &StateDir, job: Job) -> Result<()> {
+    if is_surely_unpublished(&state.disk, &job).unwrap_or(false) { state.discard(job) } else { Ok(()) }
+}
+
+/// Returns the error with the way to go on.
+fn record_failure(job: &mut Job, error: Error, progress: u64) -> Error {
+    if error.cause() != Cause::Stopped {
+        // On a full disk this fails too, and the job stays as it is.
+        let _ = job.record(Step::Failed { message: error.message().into(), progress });
+    }
+    let id = &job.id;
+    error.and(match job.state().0 {
+        State::NeedsReview => format!(
+            "That is the third failure with no progress. Mend the cause, then run `paysort jobs retry {id}`."
+        ),
+        _ => format!("The same command resumes job {id}."),
+    })
+}

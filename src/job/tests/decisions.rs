@@ -1,0 +1,167 @@
+//! A mishap at every call of what a person decides.
+
+use super::*;
+use crate::storage::simulated::{Call, Mishap};
+
+/// A machine on which the power failed as the `part`th document was about to get its name, or just after.
+fn in_doubt(case: &Case, part: usize, has_left: bool) -> (Simulated, String) {
+    let unbroken = machine(1);
+    case.build(&unbroken.disk()).unwrap();
+    let rename = (Call::Rename, unbroken.sightings()[part].path.clone());
+    let nth = unbroken.take_calls().iter().position(|call| *call == rename).unwrap();
+    let machine = machine(1);
+    let _ = machine.strike(nth + usize::from(has_left), Mishap::Kill, |disk| case.build(disk));
+    machine.lose_unsynced();
+    let error = case.build(&machine.disk()).unwrap_err();
+    let job = case.last_job(&machine);
+    assert_eq!((error.kind(), job.state), (ErrorKind::Decision, State::NeedsReview));
+    assert!(error.message().contains(&format!("paysort jobs accept {}", job.job)), "{error}");
+    (machine, job.job)
+}
+
+fn maybe_cut_power(machine: &Simulated) {
+    if machine.random(2) == 0 {
+        machine.cut_power();
+    }
+}
+
+#[test]
+fn retry_and_accept_publish_each_document_once() {
+    for (case, part) in [(Case::in_memory(), 0), (Case::split(), 1)] {
+        for has_left in [false, true] {
+            let (expected, (start, id)) = (case.expected(&machine(1)), in_doubt(&case, part, has_left));
+            let decide = |disk: &Disk| match has_left {
+                true => case.jobs(disk).accept(&id).map(drop),
+                false => case.jobs(disk).retry(&id).map(drop),
+            };
+            start.each_mishap(&Mishap::ALL, decide, |after, _| {
+                maybe_cut_power(after);
+                case.finish(after);
+                expected.check(after);
+            });
+        }
+    }
+}
+
+#[test]
+fn a_retry_by_habit_does_not_publish_twice() {
+    let case = Case::in_memory();
+    let (start, id) = in_doubt(&case, 0, false);
+    start.each_mishap(
+        &[Mishap::PowerCut, Mishap::Kill],
+        |disk| case.jobs(disk).retry(&id),
+        |after, _| {
+            after.upload();
+            let _ = case.jobs(&after.disk()).retry(&id);
+            assert!(after.sightings().len() <= 1);
+        },
+    );
+}
+
+#[test]
+fn a_void_job_frees_its_payments_and_never_goes_on() {
+    let case = Case::in_memory();
+    let finished = machine(1);
+    let id = case.build(&finished.disk()).unwrap().job.unwrap();
+    finished.upload();
+    for (start, id) in [(finished, id), in_doubt(&case, 0, false)] {
+        let before = start.sightings().len();
+        start.each_mishap(
+            &Mishap::ALL,
+            |disk| case.jobs(disk).void(&id),
+            |after, result| {
+                maybe_cut_power(after);
+                let jobs = case.jobs(&after.disk());
+                if jobs.show(&id).unwrap().state != State::Void {
+                    assert!(result.is_err(), "the decision is durable");
+                    assert_eq!(case.build(&after.disk()).unwrap_err().kind(), ErrorKind::Decision);
+                    jobs.void(&id).unwrap();
+                }
+                assert_ne!(case.build(&after.disk()).unwrap().job.unwrap(), id);
+                after.cut_power();
+                assert_eq!(jobs.show(&id).unwrap().state, State::Void);
+                assert_eq!(after.sightings().len(), before + 1);
+                case.build(&after.disk()).unwrap();
+                check_tidy(after);
+            },
+        );
+    }
+}
+
+#[test]
+fn a_replacement_takes_the_place_of_the_old_documents() {
+    for (old, mut new) in
+        [(Case::in_memory(), Case::of(&rows(4, "2.00"))), (Case::split(), Case::in_memory())]
+    {
+        let start = machine(1);
+        let old_id = old.build(&start.disk()).unwrap().job.unwrap();
+        (new.settings.replace, new.settings.message_id) = (Some(old_id.clone()), Some("N".into()));
+        let (expected, before) = (new.expected(&start), start.sightings().len());
+        start.each_mishap(
+            &Mishap::ALL,
+            |disk| new.build(disk),
+            |after, _| {
+                maybe_cut_power(after);
+                let jobs = new.jobs(&after.disk());
+                if let Err(error) = new.build(&after.disk()) {
+                    let job = jobs.list().unwrap().into_iter().find(|job| job.state == State::NeedsReview);
+                    let id = job.unwrap_or_else(|| panic!("{error}")).job;
+                    match after.sightings().len() > before {
+                        true => drop(jobs.accept(&id).unwrap()),
+                        false => drop(jobs.retry(&id).unwrap()),
+                    }
+                }
+                assert_eq!(jobs.show(&old_id).unwrap().state, State::Void);
+                assert_eq!(state_dir(after).ledger.catalog().unwrap().live_claims(&[]).len(), 1);
+                expected.check(after);
+            },
+        );
+    }
+}
+
+#[test]
+fn clean_never_lets_a_payment_out_twice() {
+    let case = Case::split();
+    let expected = case.expected(&machine(1));
+    machine(1).each_mishap(
+        &[Mishap::Kill, Mishap::PowerCut],
+        |disk| case.build(disk),
+        |after, _| {
+            let clean = |disk: &Disk| case.jobs(disk).clean(Duration::ZERO, false);
+            let mishap = Mishap::ALL[after.random(Mishap::ALL.len())];
+            let _ = after.strike(after.random(25), mishap, clean);
+            maybe_cut_power(after);
+            clean(&after.disk()).unwrap();
+            if case.jobs(&after.disk()).list().unwrap().is_empty() {
+                assert_eq!(after.files(OUT).len() + after.files(WORK).len(), 0);
+                assert_eq!(state_dir(after).ids().unwrap(), [""; 0]);
+            }
+            case.finish(after);
+            expected.check(after);
+        },
+    );
+}
+
+#[test]
+fn a_changed_input_starts_over_until_a_document_has_left() {
+    let case = Case::plain();
+    let (old, new) = (rows(24, "1.00"), rows(24, "2.00"));
+    std::fs::write(&case.input, &new).unwrap();
+    let expected = case.expected(&machine(1));
+    let build_old = |disk: &Disk| {
+        std::fs::write(&case.input, &old).unwrap();
+        case.build(disk)
+    };
+    machine(1).each_mishap(&[Mishap::Kill], build_old, |after, _| {
+        std::fs::write(&case.input, &new).unwrap();
+        if after.sightings().is_empty() {
+            let _ = after.strike(after.random(40), Mishap::Kill, |disk| case.build(disk));
+            case.build(&after.disk()).unwrap();
+            expected.check(after);
+        } else {
+            after.upload();
+            assert_eq!(case.build(&after.disk()).unwrap_err().kind(), ErrorKind::Decision);
+            assert_eq!(after.sightings().len(), 1);
+        }
+    });
+}
