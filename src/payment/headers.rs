@@ -101,6 +101,10 @@ pub(super) fn field_of(header: &str, debit: bool) -> Option<(Field, Likeness)> {
     if let Some(field) = Field::named(header, debit) {
         return Some((field, Likeness::Exact));
     }
+    // The search for the header row asks this of every cell, and no usual header holds two digits.
+    if header.bytes().filter(u8::is_ascii_digit).nth(1).is_some() {
+        return None;
+    }
     let spellings = |header| {
         let plain = loose(header);
         [plain.replace("ae", "a").replace("oe", "o").replace("ue", "u"), plain]
