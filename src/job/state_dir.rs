@@ -242,7 +242,8 @@ impl StateDir {
         // Only the journal knows of those files, so they must not come back without it.
         let Command { output, settings, .. } = &job.start().command;
         let outputs = [output].into_iter().chain(&settings.rejects).map(|path| parent(path));
-        for dir in outputs.chain([self.ledger.dir()]) {
+        // The work folder is found by the name of its lock.
+        for dir in outputs.chain([self.ledger.dir(), &self.root.join("locks")]) {
             if self.disk.exists(dir)? {
                 self.disk.sync_dir(dir)?;
             }

@@ -221,8 +221,8 @@ impl Pipeline<'_> {
         let rows = self.progress.rows();
         self.monitor.note(&format!("resuming after {}", Count(rows, "row")));
         self.check_outputs()?;
-        let mut runs = self.progress.fill.iter().flat_map(|fill| &fill.runs);
-        if let Err(error) = runs.try_for_each(|run| self.spill.check_lengths(run)) {
+        let checked = self.progress.runs().try_for_each(|run| self.spill.check_lengths(run));
+        if let Err(error) = checked {
             self.repair(error)?;
         }
         self.resumed_rows = self.progress.rows();

@@ -93,7 +93,7 @@ fn a_job_in_memory() {
 
 #[test]
 fn a_job_that_syncs_its_work_files() {
-    prove("long", &Case::long(), 7);
+    prove("long", &Case::long(), 4);
 }
 
 #[test]
@@ -103,23 +103,23 @@ fn a_job_under_limits() {
 
 #[test]
 fn a_job_with_rejects_and_corrections() {
-    prove("careful", &Case::careful(), 5);
+    prove("careful", &Case::careful(), 3);
 }
 
 #[test]
 fn a_split_job() {
-    prove("split", &Case::split(), 3);
+    prove("split", &Case::split(), 2);
 }
 
 #[test]
 fn a_job_in_several_passes() {
     assert!(Case::capped().build(&machine(0).disk()).unwrap().passes > 2);
-    prove("capped", &Case::capped(), 11);
+    prove("capped", &Case::capped(), 3);
 }
 
 #[test]
 fn generic_xml() {
-    prove("generic", &Case::generic(), 5);
+    prove("generic", &Case::generic(), 3);
 }
 
 #[test]
@@ -131,7 +131,7 @@ fn a_job_on_two_threads() {
 #[test]
 fn a_power_cut_in_the_recovery_from_a_kill() {
     let case = Case::in_memory();
-    let (rounds, stride) = rounds().map_or((1, 24), |rounds| (rounds, 1));
+    let (rounds, stride) = rounds().map_or((1, 12), |rounds| (rounds, 1));
     let (expected, mut schedules) = (case.expected(&machine(0)), 0);
     for seed in 0..rounds {
         let build = |disk: &Disk| case.build(disk);

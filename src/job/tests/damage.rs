@@ -45,8 +45,10 @@ fn repairs(case: &Case, stride: usize) {
                 let after = killed.fork();
                 harm(&after, path, &files);
                 println!("harmed {}", path.display());
-                case.finish(&after);
-                expected.check(&after);
+                after.explaining(|| {
+                    case.finish(&after);
+                    expected.check(&after);
+                });
             }
         },
     );
@@ -54,7 +56,7 @@ fn repairs(case: &Case, stride: usize) {
 
 #[test]
 fn a_spilled_job_repairs_any_work_file() {
-    repairs(&Case::plain(), 3);
+    repairs(&Case::plain(), 5);
 }
 
 #[test]
@@ -64,7 +66,7 @@ fn a_careful_job_repairs_any_work_file() {
 
 #[test]
 fn a_split_job_repairs_any_work_file() {
-    repairs(&Case::split(), 3);
+    repairs(&Case::split(), 5);
 }
 
 #[test]

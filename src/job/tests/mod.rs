@@ -31,7 +31,8 @@ fn rows(count: usize, first: &str) -> String {
     for row in 0..count {
         let amount = if row == 0 { first.into() } else { format!("{row}.{:02}", row * 7 % 100) };
         let noise = xxhash_rust::xxh3::xxh3_128(&row.to_le_bytes());
-        let _ = writeln!(csv, "P-{row},2031-03-1{},{amount},Sample {row},Invoice {noise},1", row * 5 % 3);
+        let _ =
+            writeln!(csv, "P-{row:02},2031-03-1{},{amount},Sample {row:02},Invoice {noise},01", row * 5 % 3);
     }
     csv
 }
@@ -81,15 +82,19 @@ impl Case {
     /// Two bad rows and a correction.
     fn careful() -> Self {
         let mut case =
-            Self::of(&(rows(20, "none") + "P-3,2031-03-11,9.99,Other,Text,2\nP-X,never,1,A,B,1\n"));
+            Self::of(&(rows(20, "none") + "P-03,2031-03-11,9.99,Other,Text,02\nP-X,never,1,A,B,1\n"));
         case.settings.rejects = Some(Path::new(OUT).join("rejects.csv"));
         case.settings.keep_latest = Some("version".into());
         case
     }
 
-    /// The last two payments pass the funding balance.
+    /// The last two payments are too large.
     fn limited(limits: &NamedTempFile) -> Self {
-        std::fs::write(limits, "scope,per,currency,max_amount,max_count\n,total,EUR,,10\n").unwrap();
+        std::fs::write(
+            limits,
+            "scope,per,currency,max_amount,max_count\n,total,EUR,,99\n,payment,EUR,10.00,\n",
+        )
+        .unwrap();
         let mut case = Self::of(&rows(12, "1.00"));
         case.settings.rejects = Some(Path::new(OUT).join("rejects.csv"));
         case.settings.limits = Some(limits.path().into());
@@ -159,12 +164,18 @@ impl Case {
             return false;
         }
         let (left, is_in_doubt) = (machine.sightings(), error.message().contains("jobs accept"));
-        if is_in_doubt && left.iter().any(|seen| error.message().contains(seen.path.to_str().unwrap())) {
+        if !is_in_doubt {
+            // It has failed three times.
+            let Err(error) = jobs.retry(&job.job) else { return false };
+            assert!(error.message().contains("jobs accept"), "{error}");
+            return self.finish(machine);
+        }
+        if left.iter().any(|seen| error.message().contains(seen.path.to_str().unwrap())) {
             jobs.accept(&job.job).unwrap();
         } else {
             jobs.retry(&job.job).unwrap();
         }
-        is_in_doubt
+        true
     }
 }
 
