@@ -30,6 +30,7 @@
 //! ledger refuses payments that an earlier job holds. [`Jobs`] lists the jobs and records decisions on
 //! them. An [`Error`]'s [kind](ErrorKind) says who has to act. The library never prints.
 
+mod cluster;
 mod config;
 mod document;
 mod error;
@@ -48,6 +49,7 @@ mod storage;
 mod verify;
 mod watch;
 
+pub use cluster::{Cluster, Scheduler};
 pub use config::Config;
 pub use error::{Error, ErrorKind, Fault, Faults, Printable, Result};
 pub use init::{profile_text, sample_config};

@@ -46,7 +46,7 @@ pub(super) struct Profile {
 }
 
 #[derive(Args)]
-struct Job {
+pub(super) struct Job {
     /// CSV, JSON Lines (either also in gzip or zstd) or .xlsx files; - is standard input
     #[arg(required = true, value_name = "INPUT")]
     inputs: Vec<PathBuf>,
@@ -55,7 +55,7 @@ struct Job {
 }
 
 impl Job {
-    fn prepare(self, common: &Common, terminal: &Terminal) -> Result<(paysort::Build<'static>, Format)> {
+    pub fn prepare(self, common: &Common, terminal: &Terminal) -> Result<(paysort::Build<'static>, Format)> {
         let config = self.flags.config(common)?;
         terminal.use_json(config.json);
         let format = config.settings.format;

@@ -1,6 +1,7 @@
 //! Flags in, messages and an exit status out. The work is the library's.
 
 mod build;
+mod cluster;
 mod flags;
 mod jobs;
 mod manuals;
@@ -69,6 +70,10 @@ enum Command {
     Verify(verify::Verify),
     /// Write a job's sign-off sheet: one HTML page to read, print and sign before the upload
     Report(report::Report),
+    /// Build a document on a Slurm cluster, with the same bytes and checks as `build`
+    Cluster(cluster::Cluster),
+    /// Run one task of `cluster`; running it again does no harm
+    Task(cluster::Task),
     /// See the jobs, and decide on them
     #[command(subcommand)]
     Jobs(jobs::Command),
@@ -104,6 +109,8 @@ fn run(command: Command, common: &Common, terminal: &Terminal) -> Result<()> {
             manuals.run(terminal);
             Ok(())
         }
+        Command::Cluster(cluster) => cluster.run(common, terminal),
+        Command::Task(task) => task.run(),
         Command::Jobs(jobs) => jobs.run(common, terminal),
     }
 }

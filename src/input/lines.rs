@@ -158,6 +158,16 @@ impl<G: Grammar> Cutter<G> {
         Self { file: file.clone(), stream, grammar, line, chunk_bytes, window_bytes: chunk_bytes }
     }
 
+    /// Goes on with these bytes of the file, which start with a row on `line`.
+    pub fn restart(&mut self, bytes: std::ops::Range<u64>, line: u64) {
+        (self.stream, self.line) = (Stream::new(self.file.range(bytes)), line);
+        self.window_bytes = self.chunk_bytes;
+    }
+
+    pub fn line(&self) -> u64 {
+        self.line
+    }
+
     pub fn next_chunk(&mut self, chunk: &mut Chunk) -> Result<bool> {
         if !self.find_next_row()? {
             return Ok(false);

@@ -24,7 +24,7 @@ mod xlsx;
 pub(crate) use chunk::{CHUNK_BYTES, Chunk};
 pub(crate) use file::InputFile;
 pub(crate) use row::{CellKind, Defect, OwnedRow, Row};
-pub(crate) use source::{Decoder, Dialect, Kind, Opening, Source};
+pub(crate) use source::{Decoder, Dialect, Kind, Opening, Source, Span};
 pub(crate) use stream::{Stream, is_packed};
 pub(crate) use text::named_encoding;
 

@@ -1,9 +1,13 @@
 //! Opens any input, and tells its kind by its content.
 
+mod span;
+
 use std::path::Path;
 use std::sync::Arc;
 
 use xxhash_rust::xxh3::xxh3_128;
+
+pub(crate) use span::Span;
 
 use super::csv::{Csv, Layout};
 use super::file::InputFile;
@@ -74,6 +78,11 @@ pub(crate) struct Source {
     chunks: Chunks,
     /// A hash of all that gives the bytes of a chunk their meaning.
     context: u128,
+    /// Of a text: the offset and the line of its first row.
+    body: Option<(u64, u64)>,
+    /// Whether the file has rows after those of this source.
+    ends_early: bool,
+    next_line: u64,
 }
 
 enum Chunks {
@@ -122,6 +131,16 @@ impl Source {
     ///
     /// JSON Lines are read once here, for their keys: in parallel, if this is called in a rayon pool.
     pub fn open(path: &Path, name: &str, opening: &Opening<'_>) -> Result<Self> {
+        Self::open_with_keys(path, name, opening, None)
+    }
+
+    /// Like [`Source::open`]; but if the file is JSON Lines and its `keys` are known, it is not read for them.
+    pub fn open_with_keys(
+        path: &Path,
+        name: &str,
+        opening: &Opening<'_>,
+        keys: Option<&[String]>,
+    ) -> Result<Self> {
         let file = InputFile::open(path, name)?;
         if xlsx::is_zip(&file)? {
             let Table { sheet, columns, dialect } = Table::find(&file, opening)?;
@@ -140,16 +159,21 @@ impl Source {
             Dialect { encoding: text.encoding(), is_compressed: text.is_compressed, ..Dialect::default() };
         if json::is_json_lines(&text.head) {
             let cutter = |chunk_bytes| Ok(Cutter::new(&file, text.from(0)?, Lines, 1, chunk_bytes));
-            let keys = Keys::gather(cutter(CHUNK_BYTES)?, name)?;
+            let keys = match keys {
+                Some(keys) => Keys::known(keys, name)?,
+                None => Keys::gather(cutter(CHUNK_BYTES)?, name)?,
+            };
             let (columns, dialect) = (keys.names().to_vec(), Dialect { kind: Kind::JsonLines, ..dialect });
             let chunks = |chunk_bytes| cutter(chunk_bytes).map(Chunks::Json);
-            return Self::start(&file, columns, dialect, Format::Json(Arc::new(keys)), opening, chunks);
+            let source = Self::start(&file, columns, dialect, Format::Json(Arc::new(keys)), opening, chunks)?;
+            return Ok(Self { body: Some((0, 1)), ..source });
         }
         let Layout { csv, columns, header_line, title_rows, body } = Layout::find(&text.head, name, opening)?;
         let dialect = Dialect { delimiter: Some(csv.delimiter.into()), header_line, title_rows, ..dialect };
-        Self::start(&file, columns, dialect, Format::Csv(csv), opening, |chunk_bytes| {
+        let source = Self::start(&file, columns, dialect, Format::Csv(csv), opening, |chunk_bytes| {
             Ok(Chunks::Csv(Cutter::new(&file, text.from(body.0)?, csv, body.1, chunk_bytes)))
-        })
+        })?;
+        Ok(Self { body: Some(body), ..source })
     }
 
     /// Reads the start of the rows for the sample, then starts over.
@@ -172,7 +196,19 @@ impl Source {
         let decoder = Decoder { file: file.name().into(), format };
         let sample = sample(chunks(CHUNK_BYTES)?, &decoder)?;
         let chunks = chunks(opening.chunk_bytes)?;
-        Ok(Self { file: file.clone(), columns, sample, dialect, decoder, chunks, context })
+        let (body, ends_early, next_line) = Default::default();
+        Ok(Self {
+            file: file.clone(),
+            columns,
+            sample,
+            dialect,
+            decoder,
+            chunks,
+            context,
+            body,
+            ends_early,
+            next_line,
+        })
     }
 
     /// The headers; for JSON Lines, the keys of the whole file in the order in which they first appear.
@@ -198,9 +234,20 @@ impl Source {
     pub fn next_chunk(&mut self, chunk: &mut Chunk) -> Result<bool> {
         let is_filled = self.chunks.next(chunk)?;
         if is_filled {
+            chunk.is_last &= !self.ends_early;
             chunk.seal(self.context);
+            self.next_line = chunk.lines.end;
         }
         Ok(is_filled)
+    }
+
+    /// The line after all that was read. At the end it does not depend on where chunks ended.
+    pub fn next_line(&self) -> u64 {
+        match &self.chunks {
+            Chunks::Csv(cutter) => cutter.line(),
+            Chunks::Json(cutter) => cutter.line(),
+            Chunks::Sheet(_) => self.next_line,
+        }
     }
 
     /// How far the file on disk has been read.

@@ -10,8 +10,8 @@ use super::command::{Command, Origin};
 use super::once::Gate;
 use super::state_dir::StateDir;
 use super::{Input, Summary};
-use crate::error::{Error, Result};
-use crate::pipeline::{Budget, Event, Monitor};
+use crate::error::Result;
+use crate::pipeline::{Budget, Crew, Event, Monitor};
 use crate::settings::{Resources, Settings};
 use crate::storage::Disk;
 
@@ -20,14 +20,16 @@ use crate::storage::Disk;
 pub struct Build<'a> {
     inputs: Vec<Input<'a>>,
     settings: Settings,
-    resources: Resources,
+    pub(crate) resources: Resources,
     overwrite: bool,
-    monitor: Monitor,
+    pub(crate) monitor: Monitor,
     pub(crate) disk: Disk,
     /// Takes the place of the budget that follows from the resources.
     pub(crate) budget: Option<Budget>,
     /// Makes it a command that is built [once](super::once).
     pub(crate) gate: Option<Gate>,
+    /// Runs the tasks of a cluster.
+    pub(crate) crew: Option<Arc<dyn Crew>>,
 }
 
 /// What one run works with.
@@ -39,6 +41,7 @@ pub(super) struct Host {
     pub pool: ThreadPool,
     pub monitor: Monitor,
     pub gate: Option<Gate>,
+    pub crew: Option<Arc<dyn Crew>>,
 }
 
 impl Host {
@@ -50,9 +53,7 @@ impl Host {
         overwrite: bool,
     ) -> Result<Self> {
         let budget = budget.map_or_else(|| Budget::new(&resources), Ok)?;
-        let pool = rayon::ThreadPoolBuilder::new().num_threads(budget.threads).build();
-        let pool = pool
-            .map_err(|error| Error::machine(format!("cannot start {} threads: {error}", budget.threads)))?;
+        let pool = budget.pool()?;
         Ok(Self {
             state: StateDir::locate(disk, &resources)?,
             resources,
@@ -60,6 +61,7 @@ impl Host {
             budget,
             pool,
             monitor,
+            crew: None,
             gate: None,
         })
     }
@@ -77,6 +79,7 @@ impl<'a> Build<'a> {
             monitor,
             disk: Disk::system(),
             budget: None,
+            crew: None,
             gate: None,
         }
     }
@@ -149,6 +152,6 @@ impl<'a> Build<'a> {
         let host = Host::new(&self.disk, self.resources, self.budget, self.monitor, self.overwrite)?;
         let origins = self.inputs.iter_mut().map(Input::settle).collect::<Result<_>>()?;
         let command = Command { once: self.gate.is_some(), ..Command::new(origins, output, self.settings)? };
-        Ok((Host { gate: self.gate, ..host }, command, self.inputs))
+        Ok((Host { gate: self.gate, crew: self.crew, ..host }, command, self.inputs))
     }
 }

@@ -94,7 +94,9 @@ impl<'a> Workshop<'a> {
         };
         let budget =
             budget.without(if inputs.is_ok_and(Inputs::are_plain) { 0 } else { budget.source_bytes });
-        Pipeline::new(tools, budget, self.spill.clone())
+        let mut pipeline = Pipeline::new(tools, budget, self.spill.clone());
+        pipeline.crew = self.host.crew.as_deref();
+        pipeline
     }
 
     pub fn attempt(&self) -> Attempt {

@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use hashbrown::HashTable;
 use rayon::prelude::*;
+use serde::{Deserialize, Serialize};
 
 use super::{Basis, Claim, Entry, Index, Ledger};
 use crate::error::Result;
@@ -24,13 +25,15 @@ pub(crate) struct Screening<'a> {
     pub own: (&'a [Index], &'a Path),
     pub earlier: &'a [&'a Claim],
     pub days: u16,
+    /// The fingerprints to look at.
+    pub within: RangeInclusive<u64>,
     /// Set once an exact pass has shown that no id is repeated: equal fingerprints are then chance.
     pub ids_are_distinct: bool,
     /// For each thread.
     pub memory: usize,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Findings {
     /// Two payments have the same fingerprint of their ids. If so, nothing else here is complete.
     pub id_may_repeat: bool,
@@ -38,6 +41,16 @@ pub(crate) struct Findings {
     pub held: BTreeMap<String, u64>,
     /// The first lines of such payments, and the job that holds each.
     pub examples: BTreeMap<u32, String>,
+}
+
+impl Findings {
+    /// Adds the findings of other fingerprints.
+    pub fn absorb(&mut self, other: Self) {
+        self.id_may_repeat |= other.id_may_repeat;
+        other.held.into_iter().for_each(|(job, count)| *self.held.entry(job).or_default() += count);
+        self.examples.extend(other.examples);
+        self.examples = std::mem::take(&mut self.examples).into_iter().take(Screening::EXAMPLES).collect();
+    }
 }
 
 /// Takes the line of a payment that an earlier job holds.
@@ -74,7 +87,10 @@ impl<'a> Screening<'a> {
         let (id_may_repeat, findings) = (AtomicBool::new(false), Mutex::new((Findings::default(), on_held)));
         (0..1u64 << bits).into_par_iter().try_for_each_init(HashTable::new, |table, number| {
             let start = number << 32 << (32 - bits);
-            let range = start..=start | u64::MAX >> bits;
+            let range = start.max(*self.within.start())..=(start | u64::MAX >> bits).min(*self.within.end());
+            if range.is_empty() {
+                return Ok(());
+            }
             self.load(&range, table, &id_may_repeat)?;
             if id_may_repeat.load(Relaxed)
                 || !self.mark_held(&range, table, &earlier).map_err(Ledger::unreadable)?

@@ -80,6 +80,11 @@ impl Budget {
         self.memory.saturating_sub(FIXED_BYTES + self.threads * THREAD_BYTES + self.taken)
     }
 
+    pub fn pool(&self) -> Result<rayon::ThreadPool> {
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(self.threads).build();
+        pool.map_err(|error| Error::machine(format!("cannot start {} threads: {error}", self.threads)))
+    }
+
     /// What each thread may hold of an index. Runs that never spilled are still in memory then.
     pub fn screen_bytes(&self) -> usize {
         self.sort.merge_bytes / 2 / self.threads

@@ -259,6 +259,7 @@ impl Pipeline<'_> {
             self.save(Durability::Synced)?;
         }
         self.saver.known_files.clear();
-        self.background.wait()
+        self.background.wait()?;
+        self.forget_tasks()
     }
 }

@@ -35,10 +35,18 @@ pub(super) struct Fill {
     pub runs: Vec<Run>,
     /// The records of the window's last group that lie beyond it.
     pub overhang: Totals,
-    mark: Mark,
+    pub mark: Mark,
     pub intake: Intake,
     /// The runs passed the cap and are gone. The pass goes on, to learn where to cut.
     overflowed: bool,
+}
+
+impl Fill {
+    /// All payments, in one window.
+    pub fn whole(runs: Vec<Run>, mark: Mark) -> Self {
+        let (window, overhang, intake) = Default::default();
+        Self { content: Content::Payments, window, runs, overhang, mark, intake, overflowed: false }
+    }
 }
 
 /// Where to cut windows so that they fit.
@@ -176,6 +184,16 @@ impl Pipeline<'_> {
                 }
             }
         }
+    }
+
+    /// Takes the runs of all rows, which others have gathered, for its own.
+    pub(super) fn adopt(&mut self, runs: Vec<Run>, mark: Mark, intake: Intake) -> Result<()> {
+        self.progress.fill = Some(Fill { intake, ..Fill::whole(runs, mark.clone()) });
+        self.open_rejects(true)?;
+        self.progress.intake = Some(std::mem::take(&mut self.current().intake));
+        (self.progress.read, self.progress.has_spilled) = (mark, true);
+        self.passes += 1;
+        Ok(())
     }
 
     pub(super) fn current(&mut self) -> &mut Fill {
@@ -325,6 +343,9 @@ impl Pipeline<'_> {
     /// Keeps the furthest mark, and makes sure that every pass has seen the same input.
     pub(super) fn note_pass(&mut self, mark: &Mark) -> Result<()> {
         let known = &mut self.progress.read;
+        if mark.is_complete && known.is_joined() {
+            *known = mark.clone();
+        }
         if mark.is_complete && known.is_complete && mark != known {
             return Err(changed("the input"));
         }

@@ -1,5 +1,7 @@
 //! A job's input files, bound to its fields, and one pass over all their rows.
 
+mod share;
+
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::SystemTime;
@@ -7,6 +9,8 @@ use std::time::SystemTime;
 use rayon::ThreadPool;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128_with_seed;
+
+pub(super) use share::{Listed, Share, Stretch};
 
 use super::verdicts::{Verdict, VerdictReader};
 use super::{Budget, Monitor, Stage};
@@ -31,6 +35,8 @@ pub(crate) struct Input {
     pub columns: Vec<String>,
     pub dialect: Dialect,
     stamp: Option<(u64, SystemTime)>,
+    /// All that a task reads of it.
+    stretch: Option<Stretch>,
 }
 
 fn stamp(path: &Path) -> Option<(u64, SystemTime)> {
@@ -45,6 +51,7 @@ pub(crate) struct Inputs<'a> {
 }
 
 /// Opens sources for one job.
+#[derive(Clone)]
 pub(crate) struct Opener<'a> {
     pub form: &'a Form,
     pub settings: &'a Settings,
@@ -54,6 +61,11 @@ pub(crate) struct Opener<'a> {
 
 impl Opener<'_> {
     pub fn open(&self, path: &Path, name: &str) -> Result<Source> {
+        self.open_with_keys(path, name, None)
+    }
+
+    /// See [`Source::open_with_keys`].
+    pub fn open_with_keys(&self, path: &Path, name: &str, keys: Option<&[String]>) -> Result<Source> {
         let opening = Opening {
             settings: self.settings,
             memory: self.budget.source_bytes,
@@ -61,7 +73,7 @@ impl Opener<'_> {
             chunk_bytes: self.budget.chunk_bytes,
             is_known_header: &|cell| self.form.is_known_header(cell),
         };
-        Source::open(path, name, &opening)
+        Source::open_with_keys(path, name, &opening, keys)
     }
 }
 
@@ -82,6 +94,7 @@ impl<'a> Inputs<'a> {
                 columns,
                 dialect: source.dialect(),
                 stamp,
+                stretch: None,
             });
             spare = (files.len() == 1).then_some(source);
         }
@@ -95,7 +108,7 @@ impl<'a> Inputs<'a> {
 
     /// Whether all are uncompressed text, which is read with no memory to speak of.
     pub fn are_plain(&self) -> bool {
-        self.list.iter().all(|input| input.dialect.kind != Kind::Workbook && !input.dialect.is_compressed)
+        self.list.iter().all(Input::is_plain)
     }
 
     /// Matches a good row of an input to the rules of `--limits`.
@@ -122,6 +135,9 @@ impl<'a> Inputs<'a> {
 
     /// Whether the inputs still start with what `mark` has seen.
     pub fn still_reach(&self, mark: &Mark, pool: &ThreadPool, monitor: &Monitor) -> Result<bool> {
+        if mark.is_joined() {
+            return self.still_have_shares(mark, pool, monitor);
+        }
         let mut pass = Pass::new(self, Mark::default(), None, monitor);
         let mut batches: Vec<_> = (0..pool.current_num_threads()).map(|_| Batch::default()).collect();
         let reached = |now: &Mark| !mark.is_complete && (now.input, now.chunks) >= (mark.input, mark.chunks);
@@ -133,6 +149,10 @@ impl<'a> Inputs<'a> {
 }
 
 impl Input {
+    fn is_plain(&self) -> bool {
+        self.dialect.kind != Kind::Workbook && !self.dialect.is_compressed
+    }
+
     fn bytes(&self) -> u64 {
         self.stamp.map_or(0, |(bytes, _)| bytes)
     }
@@ -154,6 +174,9 @@ pub(crate) struct Mark {
     line_bases: Vec<u32>,
     next_line: u32,
     pub is_complete: bool,
+    /// What each task has read, if the tasks of a cluster have.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    shares: Vec<Share>,
 }
 
 impl Mark {
@@ -253,7 +276,10 @@ impl<'a> Pass<'a> {
                 self.open(input, &mut batch.chunk)?;
             }
             let (source, mark) = (self.source.as_mut().expect("it was just opened"), &mut self.mark);
-            if !source.next_chunk(&mut batch.chunk)? {
+            let is_filled = source.next_chunk(&mut batch.chunk)?;
+            mark.next_line = u32::try_from(u64::from(mark.line_bases[mark.input]) + source.next_line())
+                .map_err(|_| Error::data("a job takes at most 4,294,967,294 lines: make two jobs of it"))?;
+            if !is_filled {
                 (mark.input, mark.chunks, self.source) = (mark.input + 1, 0, None);
                 self.bytes_before += input.bytes();
                 continue;
@@ -262,8 +288,6 @@ impl<'a> Pass<'a> {
             batch.decoder = Some(source.decoder());
             (batch.input, batch.line_base) = (mark.input, mark.line_bases[mark.input]);
             batch.seed = (mark.input as u64) << 40 | mark.chunks;
-            mark.next_line = u32::try_from(u64::from(batch.line_base) + batch.chunk.lines().end)
-                .map_err(|_| Error::data("a job takes at most 4,294,967,294 lines: make two jobs of it"))?;
             if let Some(verdicts) = &mut self.verdicts {
                 let first_line = batch.line_base + batch.chunk.lines().start as u32;
                 verdicts.take(first_line..mark.next_line, &mut batch.verdicts)?;
@@ -278,13 +302,16 @@ impl<'a> Pass<'a> {
     /// Sources cannot seek, so one that was read in part is read up to there again.
     fn open(&mut self, input: &Input, chunk: &mut Chunk) -> Result<()> {
         let spare = self.inputs.spare.lock().expect("no holder panics").take();
-        let mut source = spare.map_or_else(|| self.inputs.opener.open(&input.path, &input.name), Ok)?;
+        let keys = input.stretch.map(|_| &input.columns[..]);
+        let mut source =
+            spare.map_or_else(|| self.inputs.opener.open_with_keys(&input.path, &input.name, keys), Ok)?;
         if source.columns() != input.columns {
             return Err(changed(&input.name));
         }
+        input.stretch.map(|stretch| source.narrow(stretch.span)).transpose()?;
         let mark = &mut self.mark;
         if mark.chunks == 0 {
-            mark.line_bases.push(mark.next_line);
+            mark.line_bases.push(input.stretch.map_or(mark.next_line, |stretch| stretch.line_base));
         }
         for _ in 0..mark.chunks {
             source.next_chunk(chunk)?;

@@ -22,6 +22,7 @@ mod rejects;
 mod render;
 mod sift;
 mod split;
+mod spread;
 #[cfg(test)]
 mod tests;
 mod verdicts;
@@ -42,6 +43,7 @@ pub(crate) use monitor::{Listener, Monitor};
 pub(crate) use rejects::START as REJECTS_START;
 pub(crate) use sift::Intake;
 pub(crate) use split::asks_to_split;
+pub(crate) use spread::{Call, Crew, cpu_time, run_task};
 
 use crate::document::{Form, Renderer, Sum};
 use crate::error::{Cause, Error, Result};
@@ -127,6 +129,8 @@ pub(crate) struct Pipeline<'a> {
     earlier: &'a [&'a Claim],
     budget: Budget,
     spill: Arc<Spill>,
+    /// With a crew, its tasks do what they can of each stage.
+    pub crew: Option<&'a dyn Crew>,
     pub progress: Progress,
     saver: checkpoint::Saver,
     estimate: Option<gather::Estimate>,
@@ -152,6 +156,14 @@ pub(crate) struct Made {
     pub indexes: Vec<Index>,
     /// Payments that earlier jobs hold, and that `--allow-repeats` has let through.
     pub repeats: Findings,
+}
+
+/// The documents as they were written, and what screening has found.
+struct Outcome {
+    extents: Vec<Extent>,
+    groups: u64,
+    indexes: Vec<Index>,
+    repeats: Findings,
 }
 
 impl<'a> Pipeline<'a> {
@@ -192,6 +204,7 @@ impl<'a> Pipeline<'a> {
             spill,
             progress,
             saver,
+            crew: None,
             estimate: None,
             limits: None,
             resumed_rows: 0,
@@ -235,6 +248,7 @@ impl<'a> Pipeline<'a> {
         if self.progress.is_careful && self.progress.verdicts.is_none() {
             self.progress.verdicts = Some(self.decide()?);
         }
+        let samples = if self.progress.intake.is_none() { self.gather_by_tasks()? } else { None };
         if self.progress.intake.is_none() {
             self.fill(gather::Content::Payments, &Position::default())?;
         }
@@ -258,11 +272,10 @@ impl<'a> Pipeline<'a> {
             self.progress.parts = Some(self.plan()?);
         }
         let parts = self.progress.parts.clone().unwrap_or_default();
-        let written = self.write(&parts)?;
-
-        // The disk is busy with the last syncs, and the cores are free.
-        let indexes = Vec::from_iter(written.index.clone());
-        let repeats = self.screen(self.earlier, &indexes, self.progress.is_careful, &mut |_| Ok(()))?;
+        let Outcome { extents, groups, indexes, repeats } = match self.write_by_tasks(&parts, samples)? {
+            Some(outcome) => outcome,
+            None => self.write_and_screen(&parts)?,
+        };
         if repeats.id_may_repeat {
             return Err(sift::doubt());
         }
@@ -273,12 +286,20 @@ impl<'a> Pipeline<'a> {
         self.inputs.map_or(Ok(()), Inputs::check_untouched)?;
 
         let is_split = parts[0].edges.is_some();
-        let documents = parts.iter().zip(written.extents()).enumerate().map(|(number, (part, extent))| {
+        let documents = parts.iter().zip(extents).enumerate().map(|(number, (part, extent))| {
             let id = &self.header.message_id;
             let message_id = if is_split { Target::part_id(id, number) } else { id.clone() };
             Staged { message_id, payments: part.payments, sum: part.sum, extent }
         });
-        Ok(Made { documents: documents.collect(), is_split, groups: written.groups(), indexes, repeats })
+        Ok(Made { documents: documents.collect(), is_split, groups, indexes, repeats })
+    }
+
+    fn write_and_screen(&mut self, parts: &[split::Part]) -> Result<Outcome> {
+        let written = self.write(parts)?;
+        // The disk is busy with the last syncs, and the cores are free.
+        let indexes = Vec::from_iter(written.index.clone());
+        let repeats = self.screen(self.earlier, &indexes, self.progress.is_careful, &mut |_| Ok(()))?;
+        Ok(Outcome { extents: written.extents(), groups: written.groups(), indexes, repeats })
     }
 
     /// Gives up what a damaged work file belongs to. The document so far is kept if it can be.
@@ -315,15 +336,25 @@ impl<'a> Pipeline<'a> {
         ids_are_distinct: bool,
         on_held: crate::ledger::OnHeld,
     ) -> Result<Findings> {
-        let screening = Screening {
+        let screening = self.screening(earlier, indexes, ids_are_distinct);
+        self.pool.install(|| screening.run(on_held))
+    }
+
+    fn screening<'s>(
+        &'s self,
+        earlier: &'s [&'s Claim],
+        indexes: &'s [Index],
+        ids_are_distinct: bool,
+    ) -> Screening<'s> {
+        Screening {
             ledger: self.ledger,
             own: (indexes, &self.target.index_dir),
             earlier,
             days: self.settings.repeat_days(),
             ids_are_distinct,
+            within: 0..=u64::MAX,
             memory: self.budget.screen_bytes(),
-        };
-        self.pool.install(|| screening.run(on_held))
+        }
     }
 
     /// Adds to a full disk's error how much room `what` needs.

@@ -10,8 +10,8 @@ use super::split::Part;
 use super::{Header, Target};
 use crate::document::{Block, Message, Renderer, Sum};
 use crate::error::{Error, Result};
-use crate::ledger::{AccountTag, BlockId, Entry, MessageTag};
-use crate::sort::{Merge, Totals, records};
+use crate::ledger::{AccountTag, BlockId, Entry, IndexWriter, MessageTag};
+use crate::sort::{Merge, Position, Totals, Window, records};
 use crate::storage::Extent;
 
 /// Where the next payment goes.
@@ -25,6 +25,12 @@ pub(super) struct Slicer {
     block_lacks: u64,
     head: Vec<u8>,
     pub groups: u64,
+    /// Where to stop, though the merge goes on.
+    #[serde(skip)]
+    until: Option<Position>,
+    /// The open block was opened by another slicer, so its end shows only when it comes.
+    #[serde(skip)]
+    inherits: bool,
 }
 
 /// Payments of one block.
@@ -44,6 +50,22 @@ pub(super) struct Rendered {
     /// What its blocks state.
     pub stated: Totals,
     pub sum: Sum,
+}
+
+impl Rendered {
+    pub fn add(&mut self, later: &Self) {
+        self.payments += later.payments;
+        self.stated += later.stated;
+        self.sum.merge(later.sum);
+    }
+
+    /// Checks that it is all of the document, and gives the totals of its payments.
+    pub fn check(self, part: &Part) -> Result<Totals> {
+        if (self.payments.count, self.payments, self.sum) != (part.payments, self.stated, part.sum) {
+            return Err(miscount("a document's payments do not add up to what it states"));
+        }
+        Ok(self.payments)
+    }
 }
 
 /// A stretch of one document. Aligned so that no two workers share a cache line.
@@ -69,6 +91,19 @@ pub(super) fn miscount(what: &str) -> Error {
 }
 
 impl Slicer {
+    /// For one window of a merge of all runs that stands at the window's start. Unless `place` is 0, the
+    /// payment before the window must have the head of that start.
+    pub fn of_window(window: &Window, place: u64, parts: &[Part], merge: &Merge) -> Self {
+        let (mut part, mut in_part) = (0, place);
+        while in_part > 0 && in_part >= parts[part].payments {
+            (part, in_part) = (part + 1, in_part - parts[part].payments);
+        }
+        let (head, until) = (window.from.head.clone(), window.until.clone());
+        let inherits = in_part > 0 && merge.piece().is_some_and(|piece| piece.head == head);
+        let block_lacks = if inherits { parts[part].payments - in_part } else { 0 };
+        Self { place, in_part, part, block_lacks, head, groups: 0, until, inherits }
+    }
+
     /// Returns false if the merge has nothing left.
     pub fn fill(
         &mut self,
@@ -87,7 +122,11 @@ impl Slicer {
         batch.slices.clear();
         (batch.part, batch.starts_part, batch.first_place) = (self.part, self.in_part == 0, self.place);
         while self.in_part < part.payments && batch.bytes.len() <= wanted {
-            let Some(piece) = merge.piece() else { break };
+            let Some(mut piece) = merge.piece() else { break };
+            if let Some(until) = &self.until {
+                let Some(before) = piece.before(until) else { break };
+                piece = before;
+            }
             let mut opens = None;
             if self.block_lacks == 0 {
                 if self.place > 0 && self.head.starts_with(piece.key()) && self.head != piece.head {
@@ -117,14 +156,14 @@ impl Slicer {
                 batch.bytes.len() - bytes.len()..batch.bytes.len()
             };
             let (head, records) = (keep(piece.head), keep(piece.records));
-            batch.slices.push(Slice {
-                head,
-                key_len: piece.key_len,
-                records,
-                opens,
-                closes: self.block_lacks == 0,
-            });
+            let key_len = piece.key_len;
             merge.advance(piece.count)?;
+            if self.inherits
+                && (self.block_lacks == 0 || merge.piece().is_none_or(|next| next.head != self.head))
+            {
+                (self.inherits, self.block_lacks) = (false, 0);
+            }
+            batch.slices.push(Slice { head, key_len, records, opens, closes: self.block_lacks == 0 });
         }
         batch.ends_part = self.in_part >= part.payments;
         if batch.ends_part {
@@ -135,6 +174,12 @@ impl Slicer {
 }
 
 impl Batch {
+    /// Adds its payments to an index.
+    pub fn enter(&self, index: &mut IndexWriter) -> Result<()> {
+        self.accounts.iter().for_each(|&account| index.note_account(account));
+        index.extend(&self.entries)
+    }
+
     pub fn render(&mut self, renderer: &Renderer, header: &Header, parts: &[Part], is_debit: bool) {
         let Self { bytes, slices, block, text, entries, accounts, rendered, .. } = self;
         let part = &parts[self.part];

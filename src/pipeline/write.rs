@@ -75,6 +75,10 @@ impl Sink<'_> {
                 Some(stream) => stream,
                 None => {
                     let path = self.target.staged(batch.part);
+                    if output.open.bytes == 0 && self.disk.exists(&path)? {
+                        // A late task of a cluster may still hold the old file open.
+                        self.disk.remove(&path)?;
+                    }
                     self.stream.insert(Stream::open(
                         self.disk,
                         &path,
@@ -86,21 +90,11 @@ impl Sink<'_> {
             };
             stream.write(&batch.text, batch.extent)?;
         }
-        if let Some(index) = &mut self.index {
-            batch.accounts.iter().for_each(|&account| index.note_account(account));
-            index.extend(&batch.entries)?;
-        }
+        self.index.iter_mut().try_for_each(|index| batch.enter(index))?;
         output.open.append(batch.extent);
-        let rendered = &mut output.rendered;
-        rendered.payments += batch.rendered.payments;
-        rendered.stated += batch.rendered.stated;
-        rendered.sum.merge(batch.rendered.sum);
+        output.rendered.add(&batch.rendered);
         if batch.ends_part {
-            let Rendered { payments, stated, sum } = std::mem::take(rendered);
-            if (payments.count, payments, sum) != (part.payments, stated, part.sum) {
-                return Err(miscount("a document's payments do not add up to what it states"));
-            }
-            output.totals += payments;
+            output.totals += std::mem::take(&mut output.rendered).check(part)?;
             output.finished.push(std::mem::take(&mut output.open));
             self.stream.take().map(|mut stream| stream.sync()).transpose()?;
         }
@@ -141,13 +135,17 @@ impl Pipeline<'_> {
                 }
             }
             if written.slicer.part == parts.len() {
-                let tally = &self.intake().tally;
-                if written.output.totals != (Totals { count: tally.payments, sum: tally.raw_sum() }) {
-                    return Err(miscount("the payments that were written are not those that were read"));
-                }
-                return Ok(written);
+                return self.check_written(written.output.totals).map(|()| written);
             }
         }
+    }
+
+    pub(super) fn check_written(&self, totals: Totals) -> Result<()> {
+        let tally = &self.intake().tally;
+        if totals != (Totals { count: tally.payments, sum: tally.raw_sum() }) {
+            return Err(miscount("the payments that were written are not those that were read"));
+        }
+        Ok(())
     }
 
     /// The size of all documents, judged by what is written.

@@ -5,7 +5,7 @@ use std::collections::BinaryHeap;
 use rayon::prelude::*;
 
 use super::run::{Cursor, RunWriter, Unpacker};
-use super::{Piece, Position, Run, Sizes, Spill, Totals, records};
+use super::{Piece, Position, Run, Sizes, Spill, Totals};
 use crate::error::Result;
 
 pub(crate) struct Merge<'a> {
@@ -27,16 +27,10 @@ impl<'a> Merge<'a> {
         let (unpacker, waiting, active, head, group) = Default::default();
         let mut merge = Self { spill, unpacker, waiting, active, head, group, starts_group: true };
         for run in runs {
-            let (mut cursor, mut skip) = (Box::new(Cursor::new(run.clone())), 0);
+            let (mut cursor, mut skip) =
+                (Box::new(Cursor::near(run.clone(), from, spill, &mut merge.unpacker)?), 0);
             while cursor.advance(skip, spill, &mut merge.unpacker)? {
-                let piece = cursor.piece();
-                skip = match piece.head.cmp(&from.head) {
-                    std::cmp::Ordering::Less => piece.count,
-                    std::cmp::Ordering::Equal => {
-                        records(piece.records).take_while(|record| record.line < from.line).count() as u64
-                    }
-                    std::cmp::Ordering::Greater => 0,
-                };
+                skip = cursor.piece().before(from).map_or(0, |piece| piece.count);
                 if skip == 0 {
                     merge.waiting.push(cursor);
                     break;

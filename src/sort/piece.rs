@@ -124,6 +124,18 @@ impl<'a> Piece<'a> {
         self
     }
 
+    /// The records before `until` alone, if there are any.
+    pub fn before(self, until: &super::Position) -> Option<Self> {
+        let count = match self.head.cmp(&until.head) {
+            std::cmp::Ordering::Less => self.count,
+            std::cmp::Ordering::Equal => {
+                records(self.records).take_while(|record| record.line < until.line).count() as u64
+            }
+            std::cmp::Ordering::Greater => 0,
+        };
+        (count > 0).then(|| self.first(count))
+    }
+
     pub(super) fn encode(&self, same_head: bool, out: &mut Vec<u8>) {
         let number = |number: u128, out: &mut Vec<u8>| write_varint(number, |byte| out.push(byte));
         if same_head {

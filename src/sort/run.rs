@@ -7,6 +7,8 @@
 //! The CRC also covers the run's random id, the file's number and the frame's offset, none of which
 //! is in the file. So a stale, swapped or zeroed frame fails like a flipped bit.
 
+mod seek;
+
 use std::cmp::Ordering;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;

@@ -14,6 +14,8 @@ pub(crate) struct Spill {
     disk: Disk,
     dir: PathBuf,
     cap: Option<u64>,
+    /// Other processes write to the folder too.
+    is_shared: bool,
     compress: AtomicBool,
     dir_made: AtomicBool,
     used: AtomicU64,
@@ -24,7 +26,12 @@ impl Spill {
     /// The folder is made when the first file is.
     pub fn new(disk: &Disk, dir: PathBuf, cap: Option<u64>) -> Self {
         let (compress, dir_made, used, peak) = Default::default();
-        Self { disk: disk.clone(), dir, cap, compress, dir_made, used, peak }
+        Self { disk: disk.clone(), dir, cap, is_shared: false, compress, dir_made, used, peak }
+    }
+
+    /// For a folder that is another process's: it is never made or swept.
+    pub fn shared(disk: &Disk, dir: PathBuf) -> Self {
+        Self { is_shared: true, dir_made: true.into(), ..Self::new(disk, dir, None) }
     }
 
     pub fn dir(&self) -> &Path {
@@ -96,6 +103,9 @@ impl Spill {
 
     /// Removes all other files of the sorters with these labels, and counts anew what the folder holds.
     pub fn keep_only<'a>(&self, labels: &[char], runs: impl IntoIterator<Item = &'a Run>) -> Result<()> {
+        if self.is_shared {
+            return Ok(());
+        }
         let kept: HashSet<_> = runs.into_iter().flat_map(Run::files).map(|(name, _)| name).collect();
         let mut used = 0;
         for name in self.disk.list(&self.dir)? {

@@ -36,6 +36,8 @@ pub(crate) enum Access {
     Update,
     /// Like `Update`, past the page cache if possible: writes must be aligned to [`BLOCK`].
     Direct,
+    /// Read and write; never made.
+    Patch,
 }
 
 /// The alignment that direct writes need, in memory and in the file.
@@ -120,7 +122,9 @@ impl Disk {
     pub fn open(&self, path: &Path, access: Access) -> Result<File> {
         match self.0.open(path, access) {
             Ok(handle) => Ok(File { handle, path: path.into() }),
-            Err(error) if access != Access::Read => Err(Error::io("create", path, &error)),
+            Err(error) if !matches!(access, Access::Read | Access::Patch) => {
+                Err(Error::io("create", path, &error))
+            }
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
                 Err(Error::damage(path, "it is missing"))
             }
@@ -152,16 +156,16 @@ impl Disk {
     /// Whether the file starts with exactly these bytes.
     pub fn starts_with(&self, path: &Path, expected: Extent) -> Result<bool> {
         Ok(self.len(path)?.is_some_and(|len| len >= expected.bytes)
-            && self.extent_of(path, expected.bytes)? == expected)
+            && self.extent_of(path, 0..expected.bytes)? == expected)
     }
 
     pub fn read_extent(&self, path: &Path) -> Result<Extent> {
-        self.extent_of(path, self.len(path)?.unwrap_or(0))
+        self.extent_of(path, 0..self.len(path)?.unwrap_or(0))
     }
 
-    fn extent_of(&self, path: &Path, bytes: u64) -> Result<Extent> {
-        let mut crc = crc32fast::Hasher::new();
-        self.open(path, Access::Read)?.read_pieces(0..bytes, |piece| {
+    pub fn extent_of(&self, path: &Path, range: std::ops::Range<u64>) -> Result<Extent> {
+        let (mut crc, bytes) = (crc32fast::Hasher::new(), range.end - range.start);
+        self.open(path, Access::Read)?.read_pieces(range, |piece| {
             crc.update(piece);
             Ok(())
         })?;

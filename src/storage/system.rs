@@ -19,7 +19,12 @@ pub(super) struct System {
 fn options(access: Access) -> OpenOptions {
     let mut options = OpenOptions::new();
     let writes = access != Access::Read;
-    options.read(true).write(writes).create(writes).truncate(access == Access::Create).mode(0o600);
+    options
+        .read(true)
+        .write(writes)
+        .create(writes && access != Access::Patch)
+        .truncate(access == Access::Create)
+        .mode(0o600);
     if writes {
         // A link that someone planted in a shared folder must not lead payments elsewhere.
         options.custom_flags(rustix::fs::OFlags::NOFOLLOW.bits() as i32);

@@ -77,6 +77,13 @@ impl Keys {
         Ok(keys)
     }
 
+    /// The keys that an earlier [`Keys::gather`] has found.
+    pub fn known(names: &[String], file: &str) -> Result<Self> {
+        let mut keys = Self::default();
+        names.iter().try_for_each(|name| keys.add(name)).map_err(|flaw| flaw.at(file, 1))?;
+        Ok(keys)
+    }
+
     pub fn names(&self) -> &[String] {
         &self.names
     }

@@ -78,7 +78,7 @@ impl FileSystem for Simulated {
                 machine.tree.file(inode)?.edit(Edit::Resize(0));
                 Ok(inode)
             }
-            Err(_) if access != Access::Read => {
+            Err(_) if !matches!(access, Access::Read | Access::Patch) => {
                 let inode = machine.tree.create(path, Node::empty_file())?;
                 machine.sight(path, inode).map(|()| inode)
             }

@@ -1,0 +1,58 @@
+//! Each task screens one range of fingerprints, and reads one window back from the documents.
+
+use serde::{Deserialize, Serialize};
+
+use super::order::{Setup, Work};
+use super::patch::Slot;
+use crate::error::{Error, Result};
+use crate::ledger::{Claim, Findings, Index, Screening};
+use crate::pipeline::Pipeline;
+use crate::pipeline::gather::share_of;
+use crate::storage::Extent;
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Inspection {
+    drafts: String,
+    /// What each window should hold.
+    pub written: Vec<Vec<(Slot, Extent)>>,
+    indexes: Vec<Index>,
+    earlier: Vec<Claim>,
+    ids_are_distinct: bool,
+}
+
+impl Pipeline<'_> {
+    pub(super) fn screen_by_tasks(
+        &self,
+        setup: &Setup,
+        drafts: &str,
+        written: Vec<Vec<(Slot, Extent)>>,
+        indexes: &[Index],
+    ) -> Result<Findings> {
+        let inspection = Inspection {
+            drafts: drafts.into(),
+            written,
+            indexes: indexes.to_vec(),
+            earlier: self.earlier.iter().map(|&claim| claim.clone()).collect(),
+            ids_are_distinct: self.progress.is_careful,
+        };
+        let mut findings = Findings::default();
+        self.step(setup, Work::Screen(inspection))?.all()?.into_iter().for_each(|more| findings.absorb(more));
+        Ok(findings)
+    }
+
+    pub(super) fn inspect(&self, inspection: &Inspection, task: usize) -> Result<Findings> {
+        let Inspection { drafts, written, indexes, earlier, ids_are_distinct } = inspection;
+        // Many hosts have written to the documents, and no checksum of theirs has seen the result.
+        for (Slot { part, bytes, .. }, extent) in &written[task] {
+            let draft = self.draft(drafts, *part);
+            if self.disk.extent_of(&draft, bytes.clone())? != *extent {
+                return Err(Error::damage(&draft, format!("a checksum fails after byte {}", bytes.start)));
+            }
+        }
+        let end = |tasks: usize| share_of(u64::MAX, tasks as u64, written.len() as u64);
+        let within = end(task) + u64::from(task > 0)..=end(task + 1);
+        let earlier = Vec::from_iter(earlier);
+        let screening = Screening { within, ..self.screening(&earlier, indexes, *ids_are_distinct) };
+        self.pool.install(|| screening.run(&mut |_| Ok(())))
+    }
+}
