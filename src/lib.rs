@@ -54,8 +54,8 @@ pub use config::Config;
 pub use error::{Error, ErrorKind, Fault, Faults, Printable, Result};
 pub use init::{profile_text, sample_config};
 pub use job::{
-    Action, Build, Cleaned, Confirmed, Decision, DocumentInfo, Input, JobInfo, Jobs, Mode, RowWriter, State,
-    Summary,
+    Action, Build, Cleaned, Confirmed, Decision, DocumentInfo, Export, Exported, Input, JobInfo, Jobs, Mode,
+    RowWriter, State, Summary,
 };
 pub use ledger::Status;
 pub use pipeline::{Event, Stage};

@@ -102,6 +102,11 @@ fn totals(info: &JobInfo) -> String {
     info.totals.iter().map(|(currency, total)| format!("{total} {currency}")).collect::<Vec<_>>().join(", ")
 }
 
+pub(super) fn statuses(info: &JobInfo) -> String {
+    let statuses = info.statuses.iter().filter(|(_, payments)| **payments > 0);
+    statuses.map(|(status, payments)| format!("{payments} {status}")).collect::<Vec<_>>().join(", ")
+}
+
 fn table(jobs: &[JobInfo]) -> String {
     let mut text = format!("{:<28}  {:<15}  {:>10}  {:>20}  OUTPUT\n", "JOB", "STATE", "PAYMENTS", "TOTAL");
     for info in jobs {
@@ -141,11 +146,7 @@ fn describe(info: &JobInfo) -> String {
         );
     }
     line("total", &totals(info));
-    let statuses = info.statuses.iter().filter(|(_, payments)| **payments > 0);
-    line(
-        "statuses",
-        &statuses.map(|(status, payments)| format!("{payments} {status}")).collect::<Vec<_>>().join(", "),
-    );
+    line("statuses", &statuses(info));
     for decision in &info.decisions {
         let detail =
             if decision.detail.is_empty() { String::new() } else { format!(": {}", decision.detail) };

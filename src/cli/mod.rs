@@ -1,5 +1,6 @@
 //! Flags in, messages and an exit status out. The work is the library's.
 
+mod answers;
 mod build;
 mod cluster;
 mod flags;
@@ -74,6 +75,10 @@ enum Command {
     Cluster(cluster::Cluster),
     /// Run one task of `cluster`; running it again does no harm
     Task(cluster::Task),
+    /// Read the bank's status reports (pain.002) into the jobs that they answer
+    Confirm(answers::Confirm),
+    /// Write a job's payments of one status as rows that `build` reads, with the bank's reasons
+    Export(answers::Export),
     /// See the jobs, and decide on them
     #[command(subcommand)]
     Jobs(jobs::Command),
@@ -111,6 +116,8 @@ fn run(command: Command, common: &Common, terminal: &Terminal) -> Result<()> {
         }
         Command::Cluster(cluster) => cluster.run(common, terminal),
         Command::Task(task) => task.run(),
+        Command::Confirm(confirm) => confirm.run(common, terminal),
+        Command::Export(export) => export.run(common, terminal),
         Command::Jobs(jobs) => jobs.run(common, terminal),
     }
 }

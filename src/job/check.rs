@@ -6,7 +6,7 @@ use super::outputs::{check_rejects_name, nothing_to_pay, publish_rejects};
 use super::workshop::Workshop;
 use super::{Input, Summary};
 use crate::document::Form;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::ledger::Catalog;
 use crate::pipeline::Target;
 use crate::storage::Background;
@@ -18,12 +18,7 @@ pub(super) fn check(host: &Host, command: &Command, inputs: Vec<Input>) -> Resul
     let catalog =
         if form.is_payments() && state.is_in_use()? { state.ledger.catalog()? } else { Catalog::default() };
 
-    let private_folder = |root: std::path::PathBuf| {
-        state.disk.create_dirs(&root)?;
-        let mode = std::os::unix::fs::PermissionsExt::from_mode(0o700);
-        let made = tempfile::Builder::new().prefix("paysort-check-").permissions(mode).tempdir_in(&root);
-        made.map_err(|error| Error::io("create a folder in", &root, &error))
-    };
+    let private_folder = |root: std::path::PathBuf| state.private_folder(&root, "check");
     let has_work_root = host.resources.work_dir.is_some() || state.is_in_use()?;
     let work =
         private_folder(if has_work_root { state.work_root(&host.resources)? } else { std::env::temp_dir() })?;

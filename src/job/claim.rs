@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use super::build::Host;
 use super::history::{Action, Decision, Job, Step};
-use super::operate;
-use super::state_dir::StateDir;
+use super::{operate, standing};
 use crate::error::{Cause, Count, Error, ErrorKind, Result};
 use crate::ledger::{Claim, ClaimedMessage};
 use crate::pipeline::Pipeline;
@@ -13,7 +13,7 @@ use crate::settings::{Repeats, Settings};
 /// Claims that came or changed since those `screened` are screened under the ledger's lock, so of two
 /// racing jobs the second sees the first.
 pub(super) fn claim(
-    state: &StateDir,
+    Host { state, monitor, .. }: &Host,
     settings: &Settings,
     job: &mut Job,
     pipeline: &Pipeline,
@@ -25,7 +25,12 @@ pub(super) fn claim(
     let screened: HashMap<_, _> = screened.iter().map(|&claim| (&claim.job, claim)).collect();
     state.ledger.update(|catalog| {
         let mut unseen = catalog.live_claims(&[Some(&id), settings.replace.as_deref()]);
-        unseen.retain(|&claim| screened.get(&claim.job) != Some(&claim));
+        let is_unseen = |claim: &&Claim| screened.get(&claim.job) != Some(claim);
+        // How often a rejected payment may be built again depends on all claims together.
+        if !unseen.iter().copied().filter(is_unseen).any(|claim| claim.freed() > 0) {
+            unseen.retain(is_unseen);
+        }
+        standing::check_unclashed([id.as_str()], catalog)?;
         if let Some(own) = catalog.claim(&id).filter(|_| has_left) {
             // Others have been screened against it since.
             unseen.clear();
@@ -58,6 +63,10 @@ pub(super) fn claim(
             .map(|file| ClaimedMessage { id: file.message_id.clone(), payments: file.payments });
         let mut claim = Claim::new(id.clone(), messages.collect(), sealed.indexes.clone());
         claim.usage.clone_from(&sealed.usage);
+        claim.repeat_days = settings.repeat_days();
+        if let Some(warning) = standing::reused_message_id(&claim, catalog) {
+            monitor.note(&warning);
+        }
         catalog.enter(claim);
         Ok(())
     })

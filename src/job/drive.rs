@@ -69,9 +69,12 @@ fn advance(
         }
     };
     if form.is_payments() {
-        claim(&host.state, &command.settings, job, pipeline, screened)?;
+        claim(host, &command.settings, job, pipeline, screened)?;
     } else if let Some(id) = &command.settings.replace {
-        operate::record_void(&host.state, id, &Catalog::default(), format!("replaced by job {}", job.id))?;
+        let detail = format!("replaced by job {}", job.id);
+        host.state.ledger.update(|catalog| {
+            operate::record_void(&host.state, id, catalog, detail).map(|()| catalog.release(id))
+        })?;
     }
     publish_rejects(host, command, target)?;
     publish(host, job)?;

@@ -11,6 +11,7 @@ use serde::Serialize;
 use super::build::Host;
 use super::history::{Action, Decision, Job, State, Step};
 use super::publish::{Fate, fate, is_surely_unpublished, recover};
+use super::standing::{check_unclashed, check_untaken, check_voidable, state_of, statuses_of};
 use super::state_dir::{StateDir, key_of};
 use super::{DocumentInfo, Summary};
 use crate::error::{Cause, Error, Result};
@@ -53,24 +54,8 @@ pub struct JobInfo {
 pub struct Jobs {
     pub(crate) state: StateDir,
     pub(super) resources: Resources,
-    monitor: Monitor,
+    pub(super) monitor: Monitor,
     pub(crate) budget: Option<Budget>,
-}
-
-/// A job's state with what the ledger knows of it, and what is wrong if anything is.
-pub(super) fn state_of(job: &Job, _catalog: &Catalog) -> (State, Option<String>) {
-    let (state, trouble) = job.state();
-    (state, trouble.map(String::from))
-}
-
-pub(super) fn check_voidable(job: &Job, catalog: &Catalog) -> Result<()> {
-    match state_of(job, catalog).0 {
-        State::Confirmed | State::PartlyRejected => Err(Error::decision(format!(
-            "the bank has taken payments of job {}, so it cannot be void. To pay them again, build with --allow-repeats.",
-            job.id
-        ))),
-        _ => Ok(()),
-    }
 }
 
 /// Writes the decision into a job's journal. The caller then releases its claim.
@@ -134,6 +119,11 @@ impl Jobs {
         if self.state.is_in_use()? { self.state.ledger.catalog() } else { Ok(Catalog::default()) }
     }
 
+    /// What a command that builds nothing works with.
+    pub(super) fn host(&self) -> Result<Host> {
+        Host::new(&self.state.disk, self.resources.clone(), self.budget, self.monitor.clone(), false)
+    }
+
     /// All jobs, from the oldest on.
     pub fn list(&self) -> Result<Vec<JobInfo>> {
         let catalog = self.catalog()?;
@@ -146,8 +136,8 @@ impl Jobs {
         self.describe(id, &self.catalog()?)?.ok_or_else(|| Error::usage(format!("job {id} never began")))
     }
 
-    fn describe(&self, id: &str, catalog: &Catalog) -> Result<Option<JobInfo>> {
-        let (inputs, totals, files, statuses, decisions) = Default::default();
+    pub(super) fn describe(&self, id: &str, catalog: &Catalog) -> Result<Option<JobInfo>> {
+        let (inputs, totals, files, decisions) = Default::default();
         let mut info = JobInfo {
             job: id.into(),
             state: State::NeedsReview,
@@ -159,7 +149,7 @@ impl Jobs {
             payments: 0,
             totals,
             files,
-            statuses,
+            statuses: statuses_of(catalog.claim(id), State::NeedsReview, 0),
             decisions,
         };
         let job = match self.state.open(id) {
@@ -181,8 +171,7 @@ impl Jobs {
         {
             (info.payments, info.totals, info.files) = (payments, totals, files);
         }
-        let status = if info.state == State::Confirmed { "accepted" } else { "unknown" };
-        info.statuses.insert(status.into(), info.payments);
+        info.statuses = statuses_of(catalog.claim(id), info.state, info.payments);
         Ok(Some(info))
     }
 
@@ -197,25 +186,57 @@ impl Jobs {
                 self.show(id)?.state
             )));
         }
+        let catalog = self.catalog()?;
+        if job.is_doubted()
+            && catalog.claim(id).is_some_and(|its| its.answers.messages.contains(&job.published()))
+        {
+            return Err(Error::decision(format!(
+                "the bank has answered the document of job {id}, so it has left: run `paysort jobs accept {id}`"
+            )));
+        }
         self.resume(job, Action::Retry, Fate::NeverLeft)
     }
 
-    /// Records that the bank has taken the job's payments and sends no report. For a job that needs
-    /// review, this is the decision that the document in doubt *has* left; any later parts are published.
+    /// Records that the bank has taken the job's payments and sends no report. Rejected ones stay rejected.
+    ///
+    /// For a job that needs review, this is the decision that the document in doubt *has* left, and any later
+    /// parts are published; or that it stands although another job has some of its payments.
     pub fn accept(&self, id: &str) -> Result<JobInfo> {
         let _lock = self.lock(id)?;
-        let mut job = self.state.take_over(self.state.job(id)?)?;
-        if job.state().0 == State::Void || is_surely_unpublished(&self.state.disk, &job)? {
-            return Err(Error::usage(format!("job {id} is {}: the bank cannot have it", job.state().0)));
+        let (mut job, catalog) = (self.state.take_over(self.state.job(id)?)?, self.catalog()?);
+        let (state, was_void) = (state_of(&job, &catalog).0, job.state().0 == State::Void);
+        if state == State::Void || (!was_void && is_surely_unpublished(&self.state.disk, &job)?) {
+            return Err(Error::usage(format!("job {id} is {state}: the bank cannot have it")));
         }
-        if job.is_done() {
-            job.record(Step::Decided(Decision::now(Action::Accept, "")))?;
-        } else {
-            let is_last = job.sealed().is_some_and(|sealed| job.published() + 1 >= sealed.extents.len());
-            // Parts that are published only now have not been taken, so the job as a whole is not accepted.
-            self.resume(job, if is_last { Action::Accept } else { Action::Retry }, Fate::Arrived)?;
+        if !job.is_unfinished() {
+            self.decide(&mut job, Action::Accept)?;
+            return self.show(id);
+        }
+        if check_unclashed([id], &catalog).is_err() {
+            self.decide(&mut job, Action::Retry)?;
+        }
+        // Parts that are published only now have not been taken, so the job as a whole is not accepted.
+        let is_last = job.sealed().is_some_and(|sealed| job.published() + 1 >= sealed.extents.len());
+        self.resume(job, if is_last { Action::Accept } else { Action::Retry }, Fate::Arrived)?;
+        if is_last {
+            self.state.ledger.update(|catalog| {
+                catalog.uphold(id, true);
+                Ok(())
+            })?;
         }
         self.show(id)
+    }
+
+    /// Records that a job stands, whatever other jobs hold.
+    fn decide(&self, job: &mut Job, action: Action) -> Result<()> {
+        self.state.ledger.update(|catalog| {
+            let others = catalog.claim(&job.id).into_iter().flat_map(|claim| claim.clashes.keys());
+            let others: Vec<_> =
+                others.map(|other| format!("although job {other} has some of its payments")).collect();
+            job.record(Step::Decided(Decision::now(action, others.join(", "))))?;
+            catalog.uphold(&job.id, action == Action::Accept);
+            Ok(())
+        })
     }
 
     fn resume(&self, mut job: Job, action: Action, verdict: Fate) -> Result<Summary> {
@@ -252,6 +273,7 @@ impl Jobs {
         let before = self.describe(id, &Catalog::default())?;
         let is_readable = before.as_ref().is_some_and(|info| info.started_at.is_some());
         self.state.ledger.update(|catalog| {
+            check_untaken(id, catalog)?;
             if is_readable {
                 record_void(&self.state, id, catalog, String::new())?;
             }

@@ -7,7 +7,7 @@ use super::history::{Job, Start, State, Step};
 use super::outputs::{check_rejects_name, displaced};
 use super::publish::{is_surely_unpublished, recover};
 use super::workshop::{Bound, Workshop};
-use super::{Input, Summary, operate};
+use super::{Input, Summary, operate, standing};
 use crate::document::Form;
 use crate::error::{Cause, Error, ErrorKind, Result};
 use crate::pipeline::{Checkpoint, Mark, asks_to_split};
@@ -69,7 +69,7 @@ fn start(workshop: &Workshop, key: &str) -> Result<Summary> {
     let inputs = workshop.bind(&form)?;
     let catalog = workshop.catalog(&form)?;
     if let Some(id) = &command.settings.replace {
-        operate::check_voidable(&host.state.job(id)?, &catalog)?;
+        standing::check_voidable(&host.state.job(id)?, &host.state.ledger.catalog()?)?;
     }
     displaced(host, command, asks_to_split(&command.settings).then_some(1))?;
     check_rejects_name(host, command)?;
@@ -116,7 +116,9 @@ fn go_on(workshop: &Workshop, mut job: Job) -> Result<Option<Summary>> {
         form.fingerprint() == job.start().rules && (gone.is_some() || is_unchanged(host, bound, seen)?);
 
     if let Some(sealed) = job.sealed().filter(|_| job.is_done()) {
-        let state = Some(operate::state_of(&job, &workshop.catalog(&form)?).0);
+        let catalog = workshop.catalog(&form)?;
+        standing::check_unclashed([job.id.as_str()], &catalog)?;
+        let state = Some(standing::state_of(&job, &catalog).0);
         return Ok(is_same.then(|| Summary { state, already_done: true, ..sealed.resumed_summary() }));
     }
     if !is_same && is_surely_unpublished(&state.disk, &job)? {

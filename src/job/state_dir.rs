@@ -78,6 +78,15 @@ impl StateDir {
         Ok(self.work_root(resources)?.join(format!("{WORK_PREFIX}{key}")))
     }
 
+    /// A folder in `root` for a command that is no job. It goes when it is dropped.
+    pub fn private_folder(&self, root: &Path, command: &str) -> Result<tempfile::TempDir> {
+        self.disk.create_dirs(root)?;
+        let (prefix, mode) =
+            (format!("{WORK_PREFIX}{command}-"), std::os::unix::fs::PermissionsExt::from_mode(0o700));
+        let made = tempfile::Builder::new().prefix(&prefix).permissions(mode).tempdir_in(root);
+        made.map_err(|error| Error::io("create a folder in", root, &error))
+    }
+
     /// The keys that have ever been locked here and have a folder in `root`. Other state folders may share it.
     pub fn keys_with_work(&self, root: &Path) -> Result<Vec<String>> {
         let ours = self.disk.list(&self.root.join("locks"))?;

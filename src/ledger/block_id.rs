@@ -28,6 +28,10 @@ impl MessageTag {
 const FIELDS: [Range<usize>; 4] = [0..10, 11..19, 20..28, 29..35];
 
 impl BlockId {
+    pub fn places(&self) -> Range<u64> {
+        self.first_place.into()..u64::from(self.first_place) + u64::from(self.payments)
+    }
+
     #[inline]
     pub fn text(&self, message: MessageTag) -> [u8; 35] {
         let stated = [self.account.0, self.first_place.into(), self.payments.into()];

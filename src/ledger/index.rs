@@ -39,7 +39,7 @@ pub(crate) struct Index {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Slab {
+struct Slab {
     offset: u64,
     entries: u32,
 }
@@ -54,8 +54,12 @@ impl Slab {
         (fingerprint >> 32 >> (32 - self.bits())) as usize
     }
 
-    pub fn buckets_in(self, range: &RangeInclusive<u64>) -> usize {
+    fn buckets_in(self, range: &RangeInclusive<u64>) -> usize {
         self.bucket(*range.end()) - self.bucket(*range.start()) + 1
+    }
+
+    fn is_large_for(self, lookups: usize, range: &RangeInclusive<u64>) -> bool {
+        lookups * 2 < self.buckets_in(range)
     }
 
     fn entry_offset(self, entry: u32) -> u64 {
@@ -89,7 +93,11 @@ impl Index {
             && self.accounts().zip(other.accounts()).is_none_or(|(ours, theirs)| !ours.is_disjoint(theirs))
     }
 
-    pub(super) fn slabs(&self) -> impl Iterator<Item = Slab> {
+    pub fn slab_count(&self) -> usize {
+        self.slabs.len()
+    }
+
+    fn slabs(&self) -> impl Iterator<Item = Slab> {
         self.slabs.iter().scan(MAGIC.len() as u64, |offset, &entries| {
             let slab = Slab { offset: *offset, entries };
             *offset = slab.entry_offset(entries);
@@ -114,6 +122,13 @@ impl Index {
     }
 }
 
+/// Cuts all fingerprints into equal ranges, so that each has at most about `most` of `entries`.
+pub(super) fn ranges(entries: u64, most: u64) -> Vec<RangeInclusive<u64>> {
+    let bits = entries.div_ceil(most).next_power_of_two().ilog2();
+    let starts = (0..1u64 << bits).map(|number| number << 32 << (32 - bits));
+    starts.map(|start| start..=start | u64::MAX >> bits).collect()
+}
+
 pub(crate) struct IndexReader<'a> {
     index: &'a Index,
     file: File,
@@ -133,7 +148,31 @@ impl IndexReader<'_> {
         self.index.slabs().try_for_each(|slab| self.visit_slab(slab, range, &mut each))
     }
 
-    pub(super) fn visit_slab(
+    /// The fingerprints, if they are so few that looking each up beats reading the range.
+    pub fn few(
+        &self,
+        range: &RangeInclusive<u64>,
+        wanted: impl ExactSizeIterator<Item = u64>,
+    ) -> Option<BTreeSet<u64>> {
+        self.index.slabs().any(|slab| slab.is_large_for(wanted.len(), range)).then(|| wanted.collect())
+    }
+
+    /// Like [`Self::visit`], but may leave out entries whose fingerprints are not among the `few`.
+    pub fn look_up(
+        &mut self,
+        range: &RangeInclusive<u64>,
+        few: Option<BTreeSet<u64>>,
+        mut each: impl FnMut(&Entry) -> Result<()>,
+    ) -> Result<()> {
+        self.index.slabs().try_for_each(|slab| match &few {
+            Some(few) if slab.is_large_for(few.len(), range) => {
+                few.iter().try_for_each(|&one| self.visit_slab(slab, &(one..=one), &mut each))
+            }
+            _ => self.visit_slab(slab, range, &mut each),
+        })
+    }
+
+    fn visit_slab(
         &mut self,
         slab: Slab,
         range: &RangeInclusive<u64>,
@@ -205,6 +244,10 @@ impl IndexWriter {
         if self.index.accounts().is_some() {
             self.index.accounts.insert(account);
         }
+    }
+
+    pub fn note_accounts_of(&mut self, other: &Index) {
+        other.accounts.iter().for_each(|&account| self.note_account(account));
     }
 
     pub fn extend(&mut self, mut entries: &[Entry]) -> Result<()> {

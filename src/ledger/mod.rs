@@ -1,12 +1,17 @@
 //! What earlier jobs have paid, so that nothing is paid twice.
 //!
-//! The ledger is a folder: one index file for each job, and a small catalog of the jobs' claims. The
-//! catalog is replaced whole, under a lock, and that one rename commits every change.
+//! The ledger is a folder: an index file for each job, a status file once the bank has answered, and a
+//! small catalog of the jobs' claims. The catalog is replaced whole, under a lock, and that one rename
+//! commits every change. `screen` asks it about a new job, and `reports` takes in the bank's answers.
 
 mod block_id;
+mod codes;
 mod counters;
 mod entry;
 mod index;
+mod pile;
+mod remarks;
+mod reports;
 mod screen;
 mod status;
 mod status_file;
@@ -19,9 +24,13 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use block_id::{BlockId, MessageTag};
+pub(crate) use codes::reason_in_words;
 pub(crate) use counters::{CounterId, Counters};
 pub(crate) use entry::{AccountTag, Basis, Entry};
 pub(crate) use index::{Index, IndexWriter};
+pub(crate) use pile::Pile;
+pub(crate) use remarks::Remarks;
+pub(crate) use reports::Reports;
 pub(crate) use screen::{Findings, OnHeld, Screening};
 pub use status::Status;
 pub(crate) use status::{Counts, Statement};
@@ -29,7 +38,7 @@ pub(crate) use status_file::Statuses;
 pub(crate) use usage::{Usage, UsageWriter};
 
 use crate::error::{Error, Result};
-use crate::storage::{Disk, Stored};
+use crate::storage::{Disk, Lock, Stored};
 
 /// A claim is dropped this long after the job was built and its last payment was due.
 const RETENTION_DAYS: i64 = 400;
@@ -154,20 +163,50 @@ impl Catalog {
         self.claims.iter().filter(|claim| !claim.released && !except.contains(&Some(&claim.job))).collect()
     }
 
-    /// Adds a claim, in the place of an earlier one of its job.
-    pub fn enter(&mut self, claim: Claim) {
-        self.withdraw(&claim.job);
+    fn claim_mut(&mut self, job: &str) -> Option<&mut Claim> {
+        self.claims.iter_mut().find(|claim| claim.job == job)
+    }
+
+    fn names(&self, file: &str) -> bool {
+        self.claims.iter().flat_map(Claim::files).any(|name| name == file)
+    }
+
+    /// Adds a claim, in the place of an earlier one of its job. What the bank has said of the same
+    /// documents stays.
+    pub fn enter(&mut self, mut claim: Claim) {
+        if let Some(earlier) = self.claim(&claim.job).filter(|earlier| earlier.messages == claim.messages) {
+            (claim.answers, claim.clashes) = (earlier.answers.clone(), earlier.clashes.clone());
+        }
+        self.claims.retain(|earlier| earlier.job != claim.job);
         self.claims.push(claim);
     }
 
-    /// Lets the job's payments be built again.
+    /// Lets the job's payments be built again, unless the bank has taken any.
     pub fn release(&mut self, job: &str) {
-        self.claims.iter_mut().filter(|claim| claim.job == job).for_each(|claim| claim.released = true);
+        if let Some(claim) = self.claim_mut(job).filter(|claim| !claim.is_taken()) {
+            claim.released = true;
+            self.end_clashes(job);
+        }
+    }
+
+    /// Notes a person's word that the job stands whatever others hold, and perhaps that the bank has taken it.
+    pub fn uphold(&mut self, job: &str, is_accepted: bool) {
+        if let Some(claim) = self.claim_mut(job) {
+            claim.accepted |= is_accepted;
+            claim.clashes.clear();
+        }
     }
 
     /// Forgets a job that never published anything.
     pub fn withdraw(&mut self, job: &str) {
         self.claims.retain(|claim| claim.job != job);
+        self.end_clashes(job);
+    }
+
+    fn end_clashes(&mut self, job: &str) {
+        for claim in &mut self.claims {
+            claim.clashes.retain(|other, _| claim.job != job && other != job);
+        }
     }
 }
 
@@ -190,10 +229,14 @@ impl Ledger {
         self.dir.join("catalog")
     }
 
+    fn lock(&self) -> Result<Lock> {
+        self.disk.lock(&self.dir.join("lock"))
+    }
+
     /// Starts an empty ledger, unless another process just did.
     pub fn create(&self) -> Result<()> {
         self.disk.create_dirs(&self.dir)?;
-        let _lock = self.disk.lock(&self.dir.join("lock"))?;
+        let _lock = self.lock()?;
         if self.disk.exists(&self.catalog_path())? {
             return self.disk.sync_dir(&self.dir);
         }
@@ -222,7 +265,7 @@ impl Ledger {
 
     /// Changes the catalog in one step. No other process changes it between the reading and the writing.
     pub fn update<T>(&self, change: impl FnOnce(&mut Catalog) -> Result<T>) -> Result<T> {
-        let _lock = self.disk.lock(&self.dir.join("lock"))?;
+        let _lock = self.lock()?;
         let before = self.catalog()?;
         let (mut catalog, now) = (before.clone(), Timestamp::now().as_second());
         catalog.claims.retain(|claim| !claim.has_expired(now));

@@ -2,6 +2,9 @@
 //!
 //! It goes range by range of fingerprints, in parallel: the job's entries of one range make a small
 //! hash table, and the same range of every earlier index streams past it.
+//!
+//! A payment that the bank has rejected holds nothing. Equal payments with no id cannot be told apart, so
+//! they are counted: as many may be live as any one earlier job had.
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
@@ -13,8 +16,9 @@ use hashbrown::HashTable;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
+use super::index::ranges;
 use super::{Basis, Claim, Entry, Index, Ledger};
-use crate::error::Result;
+use crate::error::{Cause, Result};
 
 /// A table of this many entries stays in a core's cache.
 const CACHED_ENTRIES: u64 = 16 << 10;
@@ -56,9 +60,33 @@ impl Findings {
 /// Takes the line of a payment that an earlier job holds.
 pub(crate) type OnHeld<'a> = &'a mut (dyn FnMut(u32) -> Result<()> + Send);
 
-struct Slot<'a> {
+struct Slot {
     entry: Entry,
-    held_by: Option<&'a Claim>,
+    /// Its place among the [`Hold`]s, if an earlier job has had this payment.
+    hold: Option<u32>,
+}
+
+/// How often earlier jobs have one payment.
+#[derive(Default)]
+struct Hold<'a> {
+    /// The latest job in which it is live, and how often it is live in all.
+    by: Option<&'a Claim>,
+    live: u32,
+    /// The job that is being read, how often that has it, and the most that any one has.
+    reading: Option<&'a Claim>,
+    in_this: u32,
+    in_one: u32,
+}
+
+impl<'a> Hold<'a> {
+    fn add(&mut self, claim: &'a Claim, is_live: bool) {
+        let is_same = self.reading.replace(claim).is_some_and(|last| std::ptr::eq(last, claim));
+        self.in_this = if is_same { self.in_this + 1 } else { 1 };
+        self.in_one = self.in_one.max(self.in_this);
+        if is_live {
+            (self.by, self.live) = (Some(claim), self.live.saturating_add(1));
+        }
+    }
 }
 
 /// The entries of one range share their top bits, and the lowest two are not random.
@@ -71,36 +99,75 @@ impl<'a> Screening<'a> {
 
     /// Runs on the current thread pool.
     pub fn run(&self, on_held: OnHeld) -> Result<Findings> {
+        self.screen(&self.overlapping(), true, on_held)
+    }
+
+    /// How many of the payments each earlier job has live, whatever else the bank has rejected.
+    pub(super) fn overlap(&self) -> Result<BTreeMap<String, u64>> {
+        match &self.overlapping()[..] {
+            [] => Ok(BTreeMap::new()),
+            earlier => self.screen(earlier, false, &mut |_| Ok(())).map(|findings| findings.held),
+        }
+    }
+
+    fn overlapping(&self) -> Vec<(&'a Claim, &'a Index)> {
         let overlaps = |index: &Index| self.own.0.iter().any(|own| own.may_overlap(index, self.days));
         let earlier =
             self.earlier.iter().flat_map(|&claim| claim.indexes.iter().map(move |index| (claim, index)));
-        let earlier: Vec<_> = earlier.filter(|(_, index)| overlaps(index)).collect();
+        earlier.filter(|(_, index)| overlaps(index)).collect()
+    }
 
+    fn screen(
+        &self,
+        earlier: &[(&'a Claim, &Index)],
+        counts_twins: bool,
+        on_held: OnHeld,
+    ) -> Result<Findings> {
         // Each range reads from each slab, so many slabs call for fewer, larger ranges.
-        let slabs =
-            self.own.0.iter().chain(earlier.iter().map(|(_, index)| *index)).flat_map(Index::slabs).count();
-        let most = (self.memory / (3 * size_of::<Slot>())).max(1) as u64;
+        let slabs: usize =
+            self.own.0.iter().chain(earlier.iter().map(|(_, index)| *index)).map(Index::slab_count).sum();
+        let most = (self.memory / (3 * size_of::<Slot>() + size_of::<Hold>())).max(1) as u64;
         let range_entries = (slabs as u64 * 512).max(CACHED_ENTRIES).min(most);
-        let entries: u64 = self.own.0.iter().map(Index::entries).sum();
-        let bits = entries.div_ceil(range_entries).next_power_of_two().ilog2();
+        let ranges = ranges(self.own.0.iter().map(Index::entries).sum(), range_entries);
 
         let (id_may_repeat, findings) = (AtomicBool::new(false), Mutex::new((Findings::default(), on_held)));
-        (0..1u64 << bits).into_par_iter().try_for_each_init(HashTable::new, |table, number| {
-            let start = number << 32 << (32 - bits);
-            let range = start.max(*self.within.start())..=(start | u64::MAX >> bits).min(*self.within.end());
+        ranges.par_iter().try_for_each_init(<(HashTable<_>, Vec<_>)>::default, |(table, holds), range| {
+            let range = &(*range.start().max(self.within.start())..=*range.end().min(self.within.end()));
             if range.is_empty() {
                 return Ok(());
             }
-            self.load(&range, table, &id_may_repeat)?;
-            if id_may_repeat.load(Relaxed)
-                || !self.mark_held(&range, table, &earlier).map_err(Ledger::unreadable)?
-            {
+            self.load(range, table, &id_may_repeat)?;
+            if id_may_repeat.load(Relaxed) {
+                return Ok(());
+            }
+            holds.clear();
+            for &(claim, index) in earlier {
+                self.count_holds(range, (table, holds), claim, index).or_else(|error| {
+                    match error.cause() {
+                        // A job that is given up takes its index along, even while others are being built.
+                        Cause::Damage if !self.ledger.catalog()?.names(&index.name) => Ok(()),
+                        _ => Err(Ledger::unreadable(error)),
+                    }
+                })?;
+            }
+            if holds.iter().all(|hold| hold.live == 0) {
                 return Ok(());
             }
             let (findings, on_held) = &mut *findings.lock().expect("no holder panics");
-            self.visit_own(&range, |entry| {
+            self.visit_own(range, |entry| {
                 let slot = table.find(hash(entry), |slot| slot.entry.is_twin(entry));
-                let Some(claim) = slot.and_then(|slot| slot.held_by) else { return Ok(()) };
+                let Some(hold) = slot.and_then(|slot| slot.hold).map(|hold| &holds[hold as usize]) else {
+                    return Ok(());
+                };
+                let Some(claim) = hold.by else { return Ok(()) };
+                if counts_twins && hold.live < hold.in_one {
+                    // It takes the place of a rejected one, which no payment of a near date can then take.
+                    let near = self.days.saturating_mul(2);
+                    let rivals =
+                        table.iter_hash(hash(entry)).filter(|slot| slot.entry.is_same_payment(entry, near));
+                    rivals.filter_map(|slot| slot.hold).for_each(|hold| holds[hold as usize].live += 1);
+                    return Ok(());
+                }
                 match findings.held.get_mut(&claim.job) {
                     Some(count) => *count += 1,
                     None => drop(findings.held.insert(claim.job.clone(), 1)),
@@ -145,7 +212,7 @@ impl<'a> Screening<'a> {
             };
             match table.entry(hash(entry), clashes, |slot| hash(&slot.entry)) {
                 hashbrown::hash_table::Entry::Vacant(vacant) => {
-                    drop(vacant.insert(Slot { entry: *entry, held_by: None }))
+                    drop(vacant.insert(Slot { entry: *entry, hold: None }))
                 }
                 hashbrown::hash_table::Entry::Occupied(_) if must_differ => repeat.store(true, Relaxed),
                 hashbrown::hash_table::Entry::Occupied(_) => {}
@@ -154,35 +221,28 @@ impl<'a> Screening<'a> {
         })
     }
 
-    /// Returns whether any is held.
-    fn mark_held(
+    fn count_holds(
         &self,
         range: &RangeInclusive<u64>,
-        table: &mut HashTable<Slot<'a>>,
-        earlier: &[(&'a Claim, &Index)],
-    ) -> Result<bool> {
-        let mut any = false;
-        for &(claim, index) in earlier {
-            let mut reader = index.reader(&self.ledger.disk, self.ledger.dir())?;
-            for slab in index.slabs() {
-                // A small job looks its payments up one by one, and never reads a large slab.
-                let wanted = if table.len() * 2 < slab.buckets_in(range) {
-                    table.iter().map(|slot| slot.entry.fingerprint..=slot.entry.fingerprint).collect()
-                } else {
-                    vec![range.clone()]
-                };
-                for range in wanted {
-                    reader.visit_slab(slab, &range, |theirs| {
-                        for slot in table.iter_hash_mut(hash(theirs)) {
-                            if slot.entry.is_same_payment(theirs, self.days) {
-                                (slot.held_by, any) = (Some(claim), true);
-                            }
-                        }
-                        Ok(())
-                    })?;
+        (table, holds): (&mut HashTable<Slot>, &mut Vec<Hold<'a>>),
+        claim: &'a Claim,
+        index: &Index,
+    ) -> Result<()> {
+        let mut statuses = (claim.freed() > 0).then(|| self.ledger.statuses(claim)).transpose()?;
+        let mut reader = index.reader(&self.ledger.disk, self.ledger.dir())?;
+        let wanted = reader.few(range, table.iter().map(|slot| slot.entry.fingerprint));
+        reader.look_up(range, wanted, |theirs| {
+            for slot in table.iter_hash_mut(hash(theirs)) {
+                if slot.entry.is_same_payment(theirs, self.days) {
+                    let is_freed = statuses.as_mut().map_or(Ok(false), |its| its.is_freed(theirs.place))?;
+                    let hold = *slot.hold.get_or_insert_with(|| {
+                        holds.push(Hold::default());
+                        holds.len() as u32 - 1
+                    });
+                    holds[hold as usize].add(claim, !is_freed);
                 }
             }
-        }
-        Ok(any)
+            Ok(())
+        })
     }
 }

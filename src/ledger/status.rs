@@ -32,6 +32,11 @@ impl Status {
     pub const ALL: [Self; 6] =
         [Self::Unknown, Self::Pending, Self::Rejected, Self::Held, Self::Accepted, Self::Settled];
 
+    /// As commands and JSON spell it.
+    pub fn name(self) -> &'static str {
+        ["unknown", "pending", "rejected", "held", "accepted", "settled"][self as usize]
+    }
+
     pub(crate) fn is_taken(self) -> bool {
         self >= Self::Accepted
     }
@@ -39,7 +44,7 @@ impl Status {
 
 impl fmt::Display for Status {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
+        f.pad(self.name())
     }
 }
 

@@ -133,6 +133,22 @@ impl<'a> Inputs<'a> {
         touched.map_or(Ok(()), |input| Err(changed(&input.name)))
     }
 
+    /// Gives every row in order, with its input and its line in the job. Returns the digest of all.
+    pub fn visit_rows(
+        &self,
+        pool: &ThreadPool,
+        monitor: &Monitor,
+        each: impl FnMut(usize, u32, &Row) -> Result<()> + Send,
+    ) -> Result<u128> {
+        let (mut pass, each) = (Pass::new(self, Mark::default(), None, monitor), Mutex::new(each));
+        let work = |batch: &mut Batch| {
+            let (input, mut each) = (batch.input, each.lock().expect("no holder panics"));
+            batch.rows(|line, row, _| each(input, line, row))
+        };
+        pass.read(pool, &mut [Batch::default()], |_, _| monitor.must_stop(), work, None)?;
+        monitor.go_on().map(|()| pass.mark.digest)
+    }
+
     /// Whether the inputs still start with what `mark` has seen.
     pub fn still_reach(&self, mark: &Mark, pool: &ThreadPool, monitor: &Monitor) -> Result<bool> {
         if mark.is_joined() {
@@ -182,6 +198,11 @@ pub(crate) struct Mark {
 impl Mark {
     pub fn is_beyond(&self, other: &Self) -> bool {
         (self.input, self.chunks) > (other.input, other.chunks)
+    }
+
+    /// No line that was read is greater.
+    pub fn lines(&self) -> u32 {
+        self.next_line
     }
 
     /// The input and the line in it.

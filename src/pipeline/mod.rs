@@ -40,7 +40,7 @@ pub(crate) use checkpoint::{Checkpoint, Progress};
 pub(crate) use inputs::{Inputs, Mark, Named, Opener};
 pub use monitor::{Event, Stage};
 pub(crate) use monitor::{Listener, Monitor};
-pub(crate) use rejects::START as REJECTS_START;
+pub(crate) use rejects::{Rejects, START as REJECTS_START};
 pub(crate) use sift::Intake;
 pub(crate) use split::asks_to_split;
 pub(crate) use spread::{Call, Crew, cpu_time, run_task};

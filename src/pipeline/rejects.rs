@@ -52,6 +52,21 @@ impl Rejects {
         }
     }
 
+    /// For rows with these columns, whichever of the named inputs they came from.
+    pub fn with_columns(
+        names: impl Iterator<Item = String>,
+        columns: Vec<String>,
+        delimiter: Option<char>,
+    ) -> Self {
+        let places: Vec<_> = (0..columns.len()).map(Some).collect();
+        Self {
+            delimiter: delimiter.map_or(b',', |delimiter| delimiter as u8),
+            inputs: names.map(|name| (name, columns.len(), places.clone())).collect(),
+            columns,
+            decimal: None,
+        }
+    }
+
     /// `notes` are our columns after the file and the line.
     pub fn header(&self, notes: &[&str]) -> Vec<u8> {
         let mut out = START.as_bytes().to_vec();

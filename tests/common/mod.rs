@@ -10,6 +10,7 @@
 //! assert_eq!(sandbox.payments("out.xml").len(), 1000);
 //! ```
 
+pub mod bank;
 pub mod document;
 pub mod generator;
 mod sandbox;

@@ -1,0 +1,214 @@
+//! Writes some of a job's payments as rows that `build` reads, each with its status and the bank's reason.
+//!
+//! The ledger knows only lines and places, so the rows come from the job's input, or else its documents.
+
+mod from_documents;
+mod selection;
+
+use std::io::{BufWriter, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+use tempfile::{NamedTempFile, TempDir};
+
+use super::Jobs;
+use super::build::Host;
+use super::history::{Job, Sealed};
+use crate::document::Form;
+use crate::error::{Cause, Error, ErrorKind, Result};
+use crate::input::Row;
+use crate::ledger::{Claim, Status};
+use crate::pipeline::{Inputs, Named, Opener, Rejects};
+use crate::storage::parent;
+use selection::{Order, Selected, Selection};
+
+/// What [`Jobs::export`] is to write.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Export {
+    /// The payments of these statuses; all if there is none.
+    pub statuses: Vec<Status>,
+    /// Where the job's inputs or documents are if they have moved: each file, or their folder.
+    pub from: Vec<PathBuf>,
+    /// Whether to replace another file at the output's name.
+    pub overwrite: bool,
+}
+
+/// What [`Jobs::export`] has written.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Exported {
+    /// The job's id.
+    pub job: String,
+    /// The CSV file.
+    pub path: PathBuf,
+    /// Its rows.
+    pub payments: u64,
+    /// Whether they come from the job's input, and so have all its columns.
+    pub from_input: bool,
+}
+
+struct Exporter<'a> {
+    host: &'a Host,
+    job: &'a Job,
+    sealed: &'a Sealed,
+    claim: &'a Claim,
+    export: &'a Export,
+    output: &'a Path,
+    scratch: TempDir,
+}
+
+impl Jobs {
+    /// Writes payments of a job to a CSV file that only its owner can read.
+    pub fn export(&self, id: &str, export: &Export, output: impl AsRef<Path>) -> Result<Exported> {
+        let (host, job, catalog, output) =
+            (self.host()?, self.state.job(id)?, self.catalog()?, output.as_ref());
+        let Some((claim, sealed)) = catalog.claim(id).zip(job.seals().last()) else {
+            return Err(Error::usage(format!(
+                "the ledger has no payments of job {id}: it is unfinished, generic XML, or past the retention"
+            )));
+        };
+        if let Some(missing) =
+            export.from.iter().map(PathBuf::as_path).chain([parent(output)]).find(|path| !path.exists())
+        {
+            return Err(Error::usage(format!("there is no {}", missing.display())));
+        }
+        let scratch = self.state.private_folder(&self.state.work_root(&host.resources)?, "export")?;
+        let exporter = Exporter { host: &host, job: &job, sealed, claim, export, output, scratch };
+        let (sheet, from_input) = match exporter.read_inputs() {
+            Ok(sheet) => (sheet, true),
+            Err(why) if why.kind() == ErrorKind::Machine && why.cause() != Cause::Other => return Err(why),
+            Err(why) => {
+                let Some(documents) = exporter.find_documents()? else {
+                    return Err(Error::data(format!(
+                        "neither the input nor the documents of job {id} are as they were: {}",
+                        why.message()
+                    ))
+                    .and("Say where the one or the other is with --from PATH."));
+                };
+                let note = format!(
+                    "{}; the rows come from the job's documents, with no other columns",
+                    why.message()
+                );
+                host.monitor.note(&note);
+                (exporter.read_documents(&documents)?, false)
+            }
+        };
+        let payments = sheet.publish(&exporter)?;
+        Ok(Exported { job: id.into(), path: output.into(), payments, from_input })
+    }
+}
+
+impl Exporter<'_> {
+    /// The places where a file that was at `path` may be now.
+    fn candidates(&self, path: &Path) -> Vec<PathBuf> {
+        let name = path.file_name().unwrap_or_default();
+        let given =
+            self.export.from.iter().map(|from| if from.is_dir() { from.join(name) } else { from.clone() });
+        given.chain([path.into()]).filter(|path| path.is_file()).collect()
+    }
+
+    fn find_inputs(&self) -> Result<Vec<Named>> {
+        let (origins, from) = (&self.job.start().command.inputs, &self.export.from);
+        let is_one_each = from.len() == origins.len() && from.iter().all(|path| path.is_file());
+        let find = |(number, origin): (usize, &super::command::Origin)| {
+            let path = match &origin.path {
+                _ if is_one_each => Some(from[number].clone()),
+                Some(path) => {
+                    self.candidates(path).into_iter().find(|its| its.file_name() == path.file_name())
+                }
+                None => None,
+            };
+            let path = path.ok_or_else(|| Error::data(format!("the input {} is gone", origin.name)))?;
+            Ok(Named { name: origin.name.clone(), path })
+        };
+        origins.iter().enumerate().map(find).collect()
+    }
+
+    fn read_inputs(&self) -> Result<Sheet> {
+        let (Host { pool, monitor, budget, .. }, start) = (self.host, self.job.start());
+        let (settings, files) = (&start.command.settings, self.find_inputs()?);
+        let changed = || {
+            let paths: Vec<_> = files.iter().map(|file| file.path.display().to_string()).collect();
+            Error::data(format!("{} is not what the job read", paths.join(" with ")))
+        };
+        let or_changed = |error: Error| if error.kind() == ErrorKind::Machine { error } else { changed() };
+        let form = Form::new(settings, start.header.today()?)?;
+        let mut selection = Selection::new(self, Order::Line)?;
+        let opener = Opener { form: &form, settings, budget: *budget, scratch: self.scratch.path().into() };
+        let inputs = pool.install(|| Inputs::bind(&files, opener)).map_err(or_changed)?;
+        let mut sheet = Sheet::new(self.output, Rejects::new(&inputs, settings.decimal), &selection)?;
+        let digest = inputs.visit_rows(pool, monitor, |input, line, row| {
+            selection.take(line)?.map_or(Ok(()), |selected| sheet.push(input, row, &selected))
+        });
+        if digest.map_err(or_changed)? == self.sealed.read.digest { Ok(sheet) } else { Err(changed()) }
+    }
+}
+
+/// The file while it is written, under a hidden name.
+struct Sheet {
+    file: BufWriter<NamedTempFile>,
+    layout: Rejects,
+    row: Vec<u8>,
+    rows: u64,
+    expected: u64,
+}
+
+impl Sheet {
+    fn new(output: &Path, layout: Rejects, selection: &Selection) -> Result<Self> {
+        let (private, folder) = (std::fs::Permissions::from_mode(0o600), parent(output));
+        let file = tempfile::Builder::new()
+            .prefix(".paysort-")
+            .suffix(".tmp")
+            .permissions(private)
+            .tempfile_in(folder);
+        let file = file.map_err(|error| Error::io("create a file in", folder, &error))?;
+        let (file, row) =
+            (BufWriter::with_capacity(256 << 10, file), layout.header(&["paysort_status", "paysort_reason"]));
+        let mut sheet = Self { file, layout, row, rows: 0, expected: selection.payments };
+        sheet.write_row().map(|()| sheet)
+    }
+
+    fn push(&mut self, input: usize, row: &Row, selected: &Selected) -> Result<()> {
+        self.layout.noted_row(input, row, &[selected.status.name(), selected.reason], &mut self.row);
+        self.rows += 1;
+        self.write_row()
+    }
+
+    fn write_row(&mut self) -> Result<()> {
+        let written = self.file.write_all(&self.row);
+        self.row.clear();
+        written.map_err(|error| Error::io("write", self.file.get_ref().path(), &error))
+    }
+
+    /// Returns the number of rows.
+    fn publish(mut self, Exporter { host, output, export, job, sealed, .. }: &Exporter) -> Result<u64> {
+        if self.rows != self.expected {
+            let message = format!("found {} of {} payments, so nothing is written", self.rows, self.expected);
+            return Err(Error::machine(message));
+        }
+        let (disk, staged) = (&host.state.disk, self.file.get_ref().path().to_owned());
+        let synced = self.file.flush().and_then(|()| self.file.get_ref().as_file().sync_all());
+        synced.map_err(|error| Error::io("write", &staged, &error))?;
+        if let Ok(taken) = output.canonicalize() {
+            let inputs = job.start().command.inputs.iter().flat_map(|input| &input.path);
+            let mut sources =
+                inputs.chain(sealed.summary.files.iter().map(|file| &file.path)).chain(&export.from);
+            if !taken.is_file() || sources.any(|path| path.canonicalize().is_ok_and(|path| path == taken)) {
+                return Err(Error::usage(format!(
+                    "{} is no file that an export may replace",
+                    output.display()
+                )));
+            }
+            if disk.holds(output, disk.read_extent(&staged)?)? {
+                return Ok(self.rows);
+            }
+        }
+        disk.rename(&staged, output, export.overwrite).map_err(|error| match error.cause() {
+            Cause::Io(std::io::ErrorKind::AlreadyExists) => super::outputs::taken(host, output),
+            _ => error,
+        })?;
+        disk.sync_dir(parent(output)).map(|()| self.rows)
+    }
+}

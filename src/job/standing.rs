@@ -1,0 +1,98 @@
+//! Where a job stands, by its journal and the ledger together.
+
+use std::collections::{BTreeMap, HashSet};
+
+use super::history::{Job, State};
+use crate::error::{Count, Error, Result};
+use crate::ledger::{Catalog, Claim, Counts, Status};
+
+/// A job's state, and what is wrong if anything is.
+pub(super) fn state_of(job: &Job, catalog: &Catalog) -> (State, Option<String>) {
+    let (state, trouble) = job.state();
+    match catalog.claim(&job.id) {
+        Some(claim) if !claim.clashes.is_empty() => (State::NeedsReview, Some(describe_clashes(claim))),
+        Some(claim) if state == State::Void && claim.is_taken() => (
+            answered_state(claim.counts()),
+            Some("it was made void, but the bank has taken payments of it".into()),
+        ),
+        Some(claim) if state != State::Void && job.is_done() => {
+            let (counts, id) = (claim.counts(), &job.id);
+            let trouble = (counts[Status::Held] > 0).then(|| {
+                format!(
+                    "the bank has rejected {} as duplicates, so an earlier copy may have been paid. \
+                     If so, run `paysort jobs accept {id}`; if not, build again with --allow-repeats.",
+                    Count(counts[Status::Held], "payment")
+                )
+            });
+            (answered_state(counts), trouble)
+        }
+        _ => (state, trouble.map(String::from)),
+    }
+}
+
+fn answered_state(counts: Counts) -> State {
+    match counts[Status::Rejected] + counts[Status::Held] {
+        _ if counts[Status::Unknown] + counts[Status::Pending] > 0 => State::Generated,
+        0 => State::Confirmed,
+        refused if refused == counts.total() => State::Rejected,
+        _ => State::PartlyRejected,
+    }
+}
+
+/// A count for each status. A job with no claim has only its state to go by.
+pub(super) fn statuses_of(claim: Option<&Claim>, state: State, payments: u64) -> BTreeMap<String, u64> {
+    let of_all = if state == State::Confirmed { Status::Accepted } else { Status::Unknown };
+    claim.map_or(Counts::of(of_all, payments), Claim::counts).by_name()
+}
+
+fn describe_clashes(claim: &Claim) -> String {
+    let others =
+        claim.clashes.iter().map(|(job, &count)| format!("{} with job {job}", Count(count, "payment")));
+    format!(
+        "it shares {}: what was freed and built again has turned out to be with the bank",
+        others.collect::<Vec<_>>().join(", ")
+    )
+}
+
+/// Fails if one of these jobs shares payments with another, and nobody has decided on that.
+pub(super) fn check_unclashed<'a>(jobs: impl IntoIterator<Item = &'a str>, catalog: &Catalog) -> Result<()> {
+    let claims =
+        jobs.into_iter().filter_map(|job| catalog.claim(job)).filter(|claim| !claim.clashes.is_empty());
+    let lines: Vec<_> =
+        claims.map(|claim| format!("job {} needs review: {}", claim.job, describe_clashes(claim))).collect();
+    if lines.is_empty() {
+        return Ok(());
+    }
+    Err(Error::decision(lines.join("\n")).and(
+        "These may be paid twice. Stop the newer document if you still can. Then:\n\
+         - it was never sent: run `paysort jobs void JOB` for its job\n\
+         - both were sent: ask the bank to recall one payment, and run `paysort jobs accept JOB` for each job",
+    ))
+}
+
+pub(super) fn check_voidable(job: &Job, catalog: &Catalog) -> Result<()> {
+    match catalog.claim(&job.id) {
+        None if job.state().0 == State::Confirmed => Err(taken(&job.id)),
+        _ => check_untaken(&job.id, catalog),
+    }
+}
+
+pub(super) fn check_untaken(job: &str, catalog: &Catalog) -> Result<()> {
+    if catalog.claim(job).is_some_and(Claim::is_taken) { Err(taken(job)) } else { Ok(()) }
+}
+
+fn taken(job: &str) -> Error {
+    Error::decision(format!(
+        "the bank has taken payments of job {job}, so it cannot be void. Its rejected payments are free already; \
+         to pay the others again, build with --allow-repeats."
+    ))
+}
+
+/// The warning for a claim with a message id that the bank may have had already.
+pub(super) fn reused_message_id(claim: &Claim, catalog: &Catalog) -> Option<String> {
+    let ours: HashSet<_> = claim.messages.iter().map(|message| &message.id).collect();
+    catalog.live_claims(&[Some(&claim.job)]).into_iter().find_map(|other| {
+        let id = &other.messages.iter().find(|message| ours.contains(&message.id))?.id;
+        Some(format!("job {} has the message id {id} too, and a bank rejects one that it has had", other.job))
+    })
+}

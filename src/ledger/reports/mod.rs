@@ -1,0 +1,236 @@
+//! Takes a batch of status reports into the catalog.
+//!
+//! ```text
+//! reading ──► matching ──► merging ──► clashes
+//! events to   ids to       statements  payments that are freed no more,
+//! statements  places       to a file   and that another job holds
+//! ```
+//!
+//! All of it happens under the ledger's lock, in new files that count only once the catalog names them.
+
+mod clashes;
+mod matching;
+mod merging;
+mod reading;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use bytemuck::Pod;
+
+use super::pile::Pile;
+use super::remarks::RemarkWriter;
+use super::status_file::{PAGE_PLACES, StatusFile};
+use super::{Catalog, Claim, Ledger};
+use crate::document::read::{Report, StatusEvent, read_status_report};
+use crate::error::{Error, Fault, Result};
+use crate::storage::Access;
+use reading::Reading;
+
+/// No job's id starts like these, so a job's tidying leaves them alone.
+const STATUS_PREFIX: &str = "status.";
+const SCRATCH_PREFIX: &str = "scratch.";
+const MOST_WARNINGS: usize = 100;
+
+pub(crate) struct Reports<'a> {
+    pub ledger: &'a Ledger,
+    /// The job that they answer, by a person's word.
+    pub job: Option<&'a str>,
+    pub job_dir: &'a (dyn Fn(&str) -> PathBuf + Sync),
+    /// Fails if the caller wants to stop.
+    pub go_on: &'a (dyn Fn() -> Result<()> + Sync),
+    pub memory: usize,
+    pub slab_entries: usize,
+    /// For each thread.
+    pub screen_bytes: usize,
+}
+
+#[derive(Default)]
+pub(crate) struct Recorded {
+    pub reports: u64,
+    pub changed: u64,
+    /// How often each was given.
+    pub warnings: BTreeMap<String, u64>,
+    drafts: BTreeMap<String, Draft>,
+}
+
+/// What the batch has done to one claim.
+struct Draft {
+    before: Claim,
+    is_changed: bool,
+    /// A payment that was rejected no longer is.
+    has_reversal: bool,
+}
+
+impl Recorded {
+    pub fn jobs(&self) -> impl Iterator<Item = &str> {
+        self.drafts.keys().map(String::as_str)
+    }
+
+    fn warn(&mut self, warning: String) {
+        if self.warnings.len() < MOST_WARNINGS || self.warnings.contains_key(&warning) {
+            *self.warnings.entry(warning).or_default() += 1;
+        }
+    }
+}
+
+/// The error for a report that cannot be used.
+fn refusal(path: &Path, line: u64, value: &str, problem: String, cure: impl Into<String>) -> Error {
+    let (file, kind) = (path.display().to_string(), "status_report".into());
+    Fault { file, line, value: value.into(), kind, problem, cure: cure.into(), ..Fault::default() }.into()
+}
+
+impl Reports<'_> {
+    /// Records all of them or none. Runs on the current thread pool.
+    pub fn record(&self, paths: &[&Path]) -> Result<Recorded> {
+        let result = self.ledger.update(|catalog| {
+            let mut recorded = Recorded::default();
+            let result = paths.iter().try_for_each(|path| self.take_file(path, catalog, &mut recorded));
+            if let Err(error) = result.and_then(|()| self.conclude(catalog, &recorded)) {
+                for draft in recorded.drafts.values() {
+                    let _ = self.ledger.disk.remove(&self.ledger.dir.join(draft.file_name()));
+                }
+                return Err(error);
+            }
+            Ok(recorded)
+        })?;
+        // The reports are recorded, whatever stays behind.
+        let _ = self.sweep();
+        Ok(result)
+    }
+
+    fn take_file(&self, path: &Path, catalog: &mut Catalog, recorded: &mut Recorded) -> Result<()> {
+        let (mut open, mut payments) = (None::<Reading>, 0);
+        read_status_report(path, |event| {
+            match (event, &mut open) {
+                (StatusEvent::Report(report), _) => {
+                    open.take().map_or(Ok(()), |reading| self.take_report(reading, catalog, recorded))?;
+                    let (claim, message) = self.answered(path, &report, catalog, recorded)?;
+                    open = Some(Reading::new(self, path, &report, claim, message)?);
+                }
+                (StatusEvent::Group(status), Some(reading)) => reading.group(status, recorded)?,
+                (StatusEvent::Block(status), Some(reading)) => reading.block(status, recorded)?,
+                (StatusEvent::Payment(status), Some(reading)) => {
+                    reading.payment(status, payments, recorded)?;
+                    payments += 1;
+                }
+                (_, None) => unreachable!("the reader tells of a report before its parts"),
+            }
+            (self.go_on)()
+        })?;
+        open.map_or(Ok(()), |reading| self.take_report(reading, catalog, recorded))
+    }
+
+    /// The claim that a report answers, and the number of the message in it.
+    fn answered<'c>(
+        &self,
+        path: &Path,
+        report: &Report,
+        catalog: &'c Catalog,
+        recorded: &mut Recorded,
+    ) -> Result<(&'c Claim, usize)> {
+        let id = &report.original_message_id;
+        let claims = catalog.claims.iter().filter(|claim| self.job.is_none_or(|job| claim.job == job));
+        let mut found: Vec<_> = claims
+            .filter_map(|claim| Some((claim, claim.messages.iter().position(|message| message.id == *id)?)))
+            .collect();
+        let has_count = |&(claim, message): &(&Claim, usize)| {
+            report.original_count.is_none_or(|count| count == claim.messages[message].payments)
+        };
+        let may_be_sent = |(claim, _): &(&Claim, usize)| !claim.released || claim.answers.file.is_some();
+        let several = found.len() > 1;
+        for clue in [&has_count as &dyn Fn(&_) -> bool, &may_be_sent] {
+            if found.iter().any(clue) {
+                found.retain(clue);
+            }
+        }
+        let refuse = |problem, cure| Err(refusal(path, report.line, id, problem, cure));
+        match (&found[..], self.job) {
+            (&[(claim, message)], _) => {
+                if several {
+                    let job = &claim.job;
+                    recorded
+                        .warn(format!("several jobs have the message id {id}; the report fits job {job}"));
+                }
+                if let Some(count) = report.original_count.filter(|_| !has_count(&found[0])) {
+                    let ours = claim.messages[message].payments;
+                    recorded
+                        .warn(format!("a report counts {count} payments in message {id}, which has {ours}"));
+                }
+                Ok((claim, message))
+            }
+            ([], Some(job)) => refuse(format!("job {job} has no message with this id"), "check --job"),
+            ([], None) => refuse(
+                "the report answers a message that no job in the ledger has".into(),
+                "check --state-dir, or leave this report out",
+            ),
+            _ => {
+                let jobs: Vec<_> = found.iter().take(10).map(|(claim, _)| claim.job.as_str()).collect();
+                let problem = format!("several jobs have this message id: {}", jobs.join(", "));
+                refuse(problem, "say which one the report answers with --job")
+            }
+        }
+    }
+
+    fn take_report(&self, reading: Reading, catalog: &mut Catalog, recorded: &mut Recorded) -> Result<()> {
+        let report = reading.finish()?;
+        let claim = catalog.claim_mut(&report.job).expect("the report was matched with it");
+        let draft = recorded.drafts.entry(report.job.clone()).or_insert_with(|| Draft {
+            before: claim.clone(),
+            is_changed: false,
+            has_reversal: false,
+        });
+        recorded.changed += self.merge(&report, claim, draft)?;
+        recorded.reports += 1;
+        Ok(())
+    }
+
+    /// Makes the new files durable, and draws what follows from them.
+    fn conclude(&self, catalog: &mut Catalog, recorded: &Recorded) -> Result<()> {
+        let Ledger { disk, dir } = self.ledger;
+        for (job, draft) in &recorded.drafts {
+            let claim = catalog.claim_mut(job).expect("only claims have drafts");
+            if !draft.is_changed {
+                let messages = std::mem::take(&mut claim.answers.messages);
+                claim.answers = super::Answers { messages, ..draft.before.answers.clone() };
+                continue;
+            }
+            StatusFile::open(disk, dir, &draft.file_name(), Access::Read)?.file.sync()?;
+            if claim.answers.remark_bytes > draft.before.answers.remark_bytes {
+                RemarkWriter::sync(disk, &(self.job_dir)(job))?;
+            }
+            // A void job of which the bank has taken anything was sent after all.
+            claim.released &= claim.answers.taken == 0;
+        }
+        disk.sync_dir(dir)?;
+        recorded.drafts.values().try_for_each(|draft| self.find_clashes(draft, catalog))
+    }
+
+    /// Removes what unchanged drafts and interrupted batches have left.
+    fn sweep(&self) -> Result<()> {
+        let (Ledger { disk, dir }, _lock) = (self.ledger, self.ledger.lock()?);
+        // The catalog that we read must be the one that a power cut leaves.
+        disk.sync_dir(dir)?;
+        let catalog = self.ledger.catalog()?;
+        let kept: std::collections::HashSet<_> = catalog.claims.iter().flat_map(Claim::files).collect();
+        let is_ours = |name: &str| name.starts_with(STATUS_PREFIX) || name.starts_with(SCRATCH_PREFIX);
+        let mut litter = disk.list(dir)?.into_iter().filter(|name| is_ours(name) && !kept.contains(&**name));
+        litter.try_for_each(|name| disk.remove(&dir.join(name)))
+    }
+
+    fn pile<T: Pod>(&self, name: &str, last_key: u64) -> Result<Pile<T>> {
+        let Ledger { disk, dir } = self.ledger;
+        Pile::new(disk, dir, format!("{SCRATCH_PREFIX}{name}"), last_key, self.slab_entries)
+    }
+
+    /// How many places are worked on at a time.
+    fn stretch(&self) -> u64 {
+        self.slab_entries.min(1 << 16).next_multiple_of(PAGE_PLACES) as u64
+    }
+}
+
+impl Draft {
+    fn file_name(&self) -> String {
+        format!("{STATUS_PREFIX}{}.{}", self.before.job, self.before.answers.generation + 1)
+    }
+}
