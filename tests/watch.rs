@@ -211,6 +211,31 @@ fn each_input_has_its_own_rejects_and_parts() {
 }
 
 #[test]
+fn reads_the_banks_report_into_its_job() {
+    let sandbox = sandbox();
+    sandbox.write("in/pay.csv", rows(0..3));
+    drain(&sandbox, "").exits(0);
+    let note: serde_json::Value =
+        serde_json::from_str(&sandbox.read("in/done/pay.csv.summary.json")).unwrap();
+    let (job, message) = (&note["summary"]["job"], &note["summary"]["files"][0]["message_id"]);
+    for (name, message) in [("answer.xml", message.as_str().unwrap()), ("stray.xml", "NOT-OURS")] {
+        let report = format!(
+            "\u{FEFF}<Document xmlns='urn:iso:std:iso:20022:tech:xsd:pain.002.001.10'><CstmrPmtStsRpt>\
+             <GrpHdr><MsgId>{name}</MsgId><CreDtTm>2031-03-04T08:00:00Z</CreDtTm></GrpHdr>\
+             <OrgnlGrpInfAndSts><OrgnlMsgId>{message}</OrgnlMsgId><OrgnlMsgNmId>pain.001.001.09</OrgnlMsgNmId>\
+             <GrpSts>ACSC</GrpSts></OrgnlGrpInfAndSts></CstmrPmtStsRpt></Document>"
+        );
+        sandbox.write(&format!("in/{name}"), report);
+    }
+    drain(&sandbox, "").exits(1).says("confirmed file=\"answer.xml\"");
+    let shown = sandbox.run(&format!("jobs show {} --json", job.as_str().unwrap())).exits(0).json();
+    assert_eq!((&shown["state"], &shown["statuses"]["settled"]), (&"confirmed".into(), &3.into()));
+    assert!(sandbox.has("in/done/answer.xml"));
+    assert!(sandbox.read("in/failed/stray.xml.reason.txt").contains("NOT-OURS"));
+    assert_eq!(names(&sandbox, "out"), ["pay.xml"]);
+}
+
+#[test]
 fn refuses_what_cannot_work_before_it_takes_a_file() {
     let sandbox = sandbox();
     sandbox.write("in/pay.csv", rows(0..1));
