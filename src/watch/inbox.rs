@@ -140,10 +140,12 @@ impl<'a> Inbox<'a> {
                 continue;
             }
             let stamp = Stamp::new(&file);
-            let mut sighting = earlier
-                .remove(&name)
-                .filter(|seen| seen.stamp == stamp)
-                .unwrap_or_else(|| Sighting { stamp, since: now, arrival: None, has_writer: false });
+            let mut sighting = earlier.remove(&name).filter(|seen| seen.stamp == stamp).unwrap_or(Sighting {
+                stamp,
+                since: now,
+                arrival: None,
+                has_writer: false,
+            });
             if sighting.arrival.is_none() && sighting.since.elapsed() >= self.quiet {
                 self.inspect(&name, &mut sighting);
             }
