@@ -1,8 +1,12 @@
 //! Jobs on the simulated file system: a small job of each kind, and what must hold whatever befalls it.
 
+mod answers;
+#[path = "../../../tests/common/bank.rs"]
+pub mod bank;
 mod crashes;
 mod damage;
 mod decisions;
+mod model;
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
