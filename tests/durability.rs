@@ -104,9 +104,9 @@ fn a_killed_job_resumes_with_its_rows() {
     let (sandbox, line) = (with_input(), format!("{BUILD} {SMALL}"));
     let has_bytes =
         |end| files(&sandbox, "", end).iter().any(|path| path.metadata().is_ok_and(|it| it.len() > 0));
-    for sign in ["checkpoint.quick", ".tmp"] {
+    for signs in [&["/checkpoint", "/checkpoint.quick"][..], &[".tmp"]] {
         let mut running = start(&sandbox, &line);
-        wait_for(&mut running, || has_bytes(sign));
+        wait_for(&mut running, || signs.iter().any(|&sign| has_bytes(sign)));
         signal(&running, Signal::KILL);
         assert_eq!(running.wait().exit, None);
         assert_eq!(job(&sandbox)["state"], "running");
