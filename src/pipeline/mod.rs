@@ -237,6 +237,8 @@ impl<'a> Pipeline<'a> {
                     self.repair(error)?;
                     repairs += 1;
                 }
+                // It may be the background's own failure, with the cure added.
+                Cause::Io(_) => return Err(error),
                 _ => return synced.and(Err(error)),
             }
         }
@@ -282,7 +284,7 @@ impl<'a> Pipeline<'a> {
         if !repeats.held.is_empty() && self.settings.repeats != Repeats::Allow {
             return Err(self.report_held(&repeats));
         }
-        self.background.wait()?;
+        self.background.wait().map_err(|error| self.lacks_room_to_write(error, &self.progress.written))?;
         self.inputs.map_or(Ok(()), Inputs::check_untouched)?;
 
         let is_split = parts[0].edges.is_some();

@@ -9,7 +9,7 @@ use super::gather::{Content, Fill, share_of};
 use super::render::{Batch, Rendered, Slicer, miscount};
 use super::split::Part;
 use super::{Pipeline, Stage, Target};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::ledger::{Index, IndexWriter};
 use crate::parallel::in_order;
 use crate::sort::{Merge, Position, Run, Totals};
@@ -127,12 +127,9 @@ impl Pipeline<'_> {
             let mut written = self.progress.written.clone();
             if written.slicer.part < parts.len() {
                 let fill = self.fill(Content::Payments, &written.position)?.clone();
-                self.background.wait()?;
-                if let Err(error) = self.write_window(&fill, parts, &mut written) {
-                    let (kept, target) = (&self.progress.written, parent(&self.target.output));
-                    let needed = self.expected_bytes(&written).saturating_sub(kept.bytes());
-                    return Err(self.lacks_room(error, target, (needed, "the rest of the document")));
-                }
+                let result =
+                    self.background.wait().and_then(|()| self.write_window(&fill, parts, &mut written));
+                result.map_err(|error| self.lacks_room_to_write(error, &written))?;
             }
             if written.slicer.part == parts.len() {
                 return self.check_written(written.output.totals).map(|()| written);
@@ -146,6 +143,11 @@ impl Pipeline<'_> {
             return Err(miscount("the payments that were written are not those that were read"));
         }
         Ok(())
+    }
+
+    pub(super) fn lacks_room_to_write(&self, error: Error, written: &Written) -> Error {
+        let needed = self.expected_bytes(written).saturating_sub(self.progress.written.bytes());
+        self.lacks_room(error, parent(&self.target.output), (needed, "the rest of the document"))
     }
 
     /// The size of all documents, judged by what is written.

@@ -161,6 +161,23 @@ fn exit_3_means_that_nothing_is_published() {
 }
 
 #[test]
+fn a_full_disk_says_how_much_room_is_needed() {
+    for case in [Case::plain(), Case { budget: Budget::tiny(2), ..Case::plain() }] {
+        machine(1).some_mishaps(
+            &[Mishap::DiskFull],
+            3,
+            |disk| case.build(disk),
+            |_, result| {
+                let message = result.err().map(|error| error.to_string()).unwrap_or_default();
+                if message.contains(".part") || message.contains(".tmp") {
+                    assert!(message.contains("are needed"), "{message}");
+                }
+            },
+        );
+    }
+}
+
+#[test]
 fn the_proof_fails_without_any_one_kind_of_sync() {
     fn is(path: &Path, end: &str) -> bool {
         path.to_str().unwrap().ends_with(end)
