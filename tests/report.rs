@@ -115,7 +115,9 @@ fn the_sheet_replaces_nothing_but_a_sheet() {
 fn a_job_that_must_not_be_uploaded_says_so() {
     let (sandbox, job) = small_job();
     sandbox.run(&format!("jobs void {job}")).exits(0);
-    shows(&sheet(&sandbox, &job, ""), &["This job is void", "|void|"]);
+    let text = sheet(&sandbox, &job, "");
+    shows(&text, &["This job is void", "|void|"]);
+    assert!(!text.contains("signature"));
     let (sandbox, job) = small_job();
     sandbox.run(&format!("jobs accept {job}")).exits(0);
     shows(&sheet(&sandbox, &job, ""), &["Do not upload it again", "|Accepted||3"]);

@@ -61,7 +61,7 @@ pub(super) struct Figures {
 }
 
 /// The first of two fields that has a value.
-fn either(part: Part, first: Field, second: Field) -> &str {
+fn either(part: Part<'_>, first: Field, second: Field) -> &str {
     Some(part.field(first)).filter(|text| !text.is_empty()).unwrap_or_else(|| part.field(second))
 }
 

@@ -79,9 +79,13 @@ impl Page<'_> {
         let job = &self.info.job;
         let payments = self.figures.iter().flat_map(|figures| [self.totals(figures), self.largest(figures)]);
         let sections = [self.heading(), self.overview(), self.notices()].into_iter().chain(payments);
+        let may_be_signed = !matches!(self.info.state, State::Void | State::NeedsReview);
         let rest = [self.rejected(), self.converted(), self.statuses(), self.decisions()];
-        let body: Html =
-            sections.chain(rest.into_iter().flatten()).chain([self.files(), self.signatures()]).collect();
+        let body: Html = sections
+            .chain(rest.into_iter().flatten())
+            .chain([self.files()])
+            .chain(may_be_signed.then(|| self.signatures()))
+            .collect();
         let page = html!(
             "<html lang=\"en\"><head><meta charset=\"utf-8\">\n\
              <meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">\n\
