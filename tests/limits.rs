@@ -5,6 +5,7 @@ pub mod common;
 use std::fmt::Write;
 use std::sync::Once;
 
+use common::bank::{Report, texts};
 use common::{CREATED_AT, Outcome, Sandbox, Shape};
 use paysort::{Build, Event, Input, Resources, Settings, Stage};
 
@@ -127,6 +128,28 @@ fn days_and_balances_run_on_across_jobs() {
         write_rows(&sandbox, "e", &[("M1", 0, 11, "100")]);
         build(&sandbox, "e", "").exits(i32::from(per == "total"));
     }
+}
+
+#[test]
+fn a_rejected_payment_gives_its_share_back_unless_it_was_a_duplicate() {
+    let sandbox = with_rules("merchant=*,total,EUR,100,");
+    write_rows(&sandbox, "a", &[("M1", 0, 10, "50"), ("M1", 0, 10, "30"), ("M1", 0, 10, "20")]);
+    build(&sandbox, "a", "--message-id M").exits(0);
+    let report = Report::new("M", 0, "").block(texts(&sandbox.read("a.xml"), "PmtInfId")[0], "PART");
+    sandbox.write("status.xml", report.payment("a-1", "RJCT AC04").payment("a-2", "RJCT AM05").text());
+    sandbox.run("confirm status.xml").exits(0);
+    pay(&sandbox, "b", "31", "").exits(1).says("30.00 EUR left");
+}
+
+#[test]
+fn a_cluster_counts_like_one_host() {
+    let sandbox = with_rules(",total,,,500");
+    sandbox.generate("a.csv", Shape::Even, 400);
+    let cluster =
+        format!("cluster a.csv --tasks 2 --local --created-at {CREATED_AT} --limits limits.csv --json");
+    sandbox.run(&format!("{cluster} -o a.xml")).exits(0);
+    let again = sandbox.run(&format!("{cluster} -o b.xml --allow-repeats --rejects bad.csv")).exits(0);
+    assert_eq!(again.json()["payments"], 100);
 }
 
 #[test]

@@ -9,7 +9,7 @@ use super::{CellKind, Defect, Row};
 /// The size that chunks aim at: large enough to hide a lock, small enough to stay in a core's cache.
 pub(crate) const CHUNK_BYTES: usize = 256 << 10;
 /// The most rows in a chunk.
-pub(super) const CHUNK_ROWS: usize = 4096;
+pub(crate) const CHUNK_ROWS: usize = 4096;
 
 /// Whole rows as they stand in their file, after decompression and conversion to UTF-8.
 #[derive(Default)]

@@ -21,7 +21,7 @@ mod text;
 mod vector;
 mod xlsx;
 
-pub(crate) use chunk::{CHUNK_BYTES, Chunk};
+pub(crate) use chunk::{CHUNK_BYTES, CHUNK_ROWS, Chunk};
 pub(crate) use file::InputFile;
 pub(crate) use row::{CellKind, Defect, OwnedRow, Row};
 pub(crate) use source::{Decoder, Dialect, Kind, Opening, Source, Span};

@@ -64,7 +64,7 @@ impl UsageWriter {
     /// Returns the file too, which is not synced.
     pub fn finish(mut self, counters: &Counters) -> Result<(Usage, File)> {
         self.flush()?;
-        let [days, balances] = counters.lists.each_ref().map(|list| bytemuck::cast_slice(list));
+        let [days, balances] = [0, 1].map(|list| bytemuck::cast_slice(counters.list(list)));
         let parts = [self.written, Extent::of(days), Extent::of(balances)];
         self.file.write_at(days, parts[0].bytes)?;
         self.file.write_at(balances, parts[0].bytes + parts[1].bytes)?;
@@ -129,8 +129,9 @@ impl Usage {
 impl Ledger {
     /// Whether a job's whole usage is still as it was written, and stays within its limits on top of `earlier`.
     pub fn admits(&self, usage: &Usage, earlier: &[&Claim]) -> Result<bool> {
+        let count = (usage.parts[1].bytes + usage.parts[2].bytes) as usize / size_of::<Counter>();
         let (file, mut counters) =
-            (self.disk.open(&self.dir.join(&usage.name), Access::Read)?, Counters::new(usize::MAX));
+            (self.disk.open(&self.dir.join(&usage.name), Access::Read)?, Counters::new(count)?);
         counters.days = usage.days;
         usage.read(&file, 0, |_| Ok(()))?;
         (0..2).try_for_each(|list| {
@@ -151,7 +152,7 @@ impl Ledger {
 
     fn add_claim(&self, claim: &Claim, usage: &Usage, counters: &mut Counters) -> Result<()> {
         let shares_days = usage.days.zip(counters.days).is_some_and(|(a, b)| a.0 <= b.1 && b.0 <= a.1);
-        let is_wanted = [shares_days, usage.has_balances() && !counters.lists[1].is_empty()];
+        let is_wanted = [shares_days, usage.has_balances() && !counters.list(1).is_empty()];
         if is_wanted == [false; 2] {
             return Ok(());
         }

@@ -56,14 +56,21 @@ struct Reader {
 }
 
 impl Outline {
-    /// Checks all that can be checked without the job's fields.
+    /// It looks only at the scopes, and leaves faults in rules to the second reading.
     pub fn read(path: &Path) -> Result<Self> {
-        read_rules(path, |_| Ok(()))
+        read(path, |reader, row| {
+            _ = reader.scope(reader.cell(row, SCOPE));
+            Ok(())
+        })
     }
 }
 
 /// Shows `each` every rule that is well written. Any flaw, also one that `each` finds in a scope, fails it.
-pub(super) fn read_rules(path: &Path, each: impl FnMut(&Written) -> Result<(), Flaw>) -> Result<Outline> {
+pub(super) fn read_rules(path: &Path, mut each: impl FnMut(&Written) -> Result<(), Flaw>) -> Result<Outline> {
+    read(path, |reader, row| reader.read(row, &mut each))
+}
+
+fn read(path: &Path, each: impl FnMut(&mut Reader, &Row) -> Result<(), Misfit>) -> Result<Outline> {
     read_table(path, each).map_err(|error| match error.kind() {
         // The rules are part of the config.
         ErrorKind::Data => Error::usage(format!("--limits {}: {}", path.display(), error.message()))
@@ -73,7 +80,7 @@ pub(super) fn read_rules(path: &Path, each: impl FnMut(&Written) -> Result<(), F
     })
 }
 
-fn read_table(path: &Path, mut each: impl FnMut(&Written) -> Result<(), Flaw>) -> Result<Outline> {
+fn read_table(path: &Path, mut each: impl FnMut(&mut Reader, &Row) -> Result<(), Misfit>) -> Result<Outline> {
     let opening = Opening {
         settings: &Settings::default(),
         memory: 8 << 20,
@@ -96,7 +103,7 @@ fn read_table(path: &Path, mut each: impl FnMut(&Written) -> Result<(), Flaw>) -
             }
             if let Some(fault) = defect_fault(&name, &headers, row) {
                 faults.add(fault);
-            } else if let Err((header, flaw)) = reader.read(row, &mut each) {
+            } else if let Err((header, flaw)) = each(&mut reader, row) {
                 faults.add(flaw.at(&name, row.line, HEADERS[header], reader.cell(row, header)));
             }
             Ok(())

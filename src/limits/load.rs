@@ -3,12 +3,10 @@
 use std::cmp::Reverse;
 use std::path::Path;
 
-use hashbrown::HashTable;
-use hashbrown::hash_table::Entry;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::file::{Outline, Written, read_rules};
-use super::{Family, Limits, Pattern, Period, Rule, Term};
+use super::{Family, Limits, Pattern, Period, Rule, RuleTable, Term};
 use crate::error::{Error, Result};
 use crate::payment::{Field, Flaw, Mode, Plan, Rules, Source, loose};
 use crate::settings::Settings;
@@ -19,7 +17,9 @@ const MOST_PATTERNS: u16 = 256;
 /// Checks the limits file that `settings` name, if any, as far as can be done without an input.
 pub(crate) fn validate(settings: &Settings) -> Result<()> {
     let Some(path) = &settings.limits else { return Ok(()) };
-    let rules = Rules::new(settings, jiff::ZonedDateTime::now().date(), Mode::Convert)?;
+    // How a value is spelled does not depend on the day, and only these values do.
+    let settings = Settings { set: Default::default(), default: Default::default(), ..settings.clone() };
+    let rules = Rules::new(&settings, jiff::ZonedDateTime::now().date(), Mode::Convert)?;
     let outline = Outline::read(path)?;
     let mut loader = Loader::new(&outline, &rules, &[])?;
     read_rules(path, |written| loader.rule(written).map(drop)).map(drop)
@@ -37,19 +37,14 @@ impl Limits {
     /// `plans` are those of all inputs, and `outline` is what the file held when they were made.
     pub fn load(path: &Path, outline: &Outline, rules: &Rules, plans: &[&Plan]) -> Result<Self> {
         let mut loader = Loader::new(outline, rules, plans)?;
-        let mut table = HashTable::<Rule>::with_capacity(outline.rules);
         let now = read_rules(path, |written| {
             let rule = loader.rule(written)?;
-            match table.entry(rule.key, |known| known.key == rule.key, |known| known.key) {
-                Entry::Occupied(known) => known.into_mut().tighten(&rule),
-                Entry::Vacant(vacant) => drop(vacant.insert(rule)),
-            }
-            Ok(())
+            if loader.limits.rules.add(rule) { Ok(()) } else { Err(changed()) }
         })?;
         if now != *outline {
             return Err(Error::machine(format!("{} changed while it was being read", path.display())));
         }
-        let mut limits = Self { rules: table, ..loader.limits };
+        let mut limits = loader.limits;
         for family in &mut limits.families {
             family.patterns.sort_by_key(|pattern| Reverse(pattern.named.count_ones()));
         }
@@ -57,14 +52,8 @@ impl Limits {
     }
 }
 
-impl Rule {
-    /// A payment must pass both of two rules with one scope.
-    fn tighten(&mut self, other: &Self) {
-        (self.max_amount, self.amount_line) =
-            (self.max_amount, self.amount_line).min((other.max_amount, other.amount_line));
-        (self.max_count, self.count_line) =
-            (self.max_count, self.count_line).min((other.max_count, other.count_line));
-    }
+fn changed() -> Flaw {
+    Flaw::new("rule", "the file changed while it was being read", "try again")
 }
 
 impl Term {
@@ -101,14 +90,18 @@ impl<'a> Loader<'a> {
             term_of.push(known.unwrap_or(terms.len()));
             terms.extend(known.is_none().then_some(term));
         }
-        let limits = Limits { is_debit: rules.debit, terms, families: Vec::new(), rules: HashTable::new() };
+        let limits = Limits {
+            is_debit: rules.debit,
+            terms,
+            families: Vec::new(),
+            rules: RuleTable::new(outline.rules)?,
+        };
         Ok(Self { limits, rules, term_of, patterns: 0 })
     }
 
     fn rule(&mut self, written: &Written) -> Result<Rule, Flaw> {
         let (mut terms, mut named, mut values) = (0, 0, 0u64);
         for (name, value) in written.scope {
-            let changed = || Flaw::new("rule", "the file changed while it was being read", "try again");
             let place = *self.term_of.get(*name).ok_or_else(changed)?;
             let term = &self.limits.terms[place];
             if terms & 1 << place != 0 {
@@ -133,7 +126,7 @@ impl<'a> Loader<'a> {
         Ok(Rule {
             key: pattern.rule_key(values, written.currency.unwrap_or_default()),
             max_amount: written.max_amount.unwrap_or(u64::MAX),
-            max_count: written.max_count.unwrap_or(u32::MAX),
+            max_count: written.max_count.unwrap_or(u32::MAX).into(),
             amount_line: written.line,
             count_line: written.line,
         })

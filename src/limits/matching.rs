@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::{Limits, Period, Rule, combine, members};
 use crate::error::Count;
-use crate::input::Row;
+use crate::input::{CHUNK_ROWS, Row};
 use crate::payment::{Money, Plan, Record, currency_decimals};
 
 /// A longer value is shown by its start.
@@ -26,17 +26,18 @@ pub(crate) struct Charge {
 impl Charge {
     /// The most amount and the most payments.
     pub fn most(&self) -> (u64, u32) {
-        (self.rule.max_amount, self.rule.max_count)
+        (self.rule.max_amount, self.rule.max_count as u32)
     }
 
     /// Whether a payment fits on top of an amount and a count.
     #[inline]
     pub fn admits(&self, amount: u64, (used, count): (u64, u32)) -> bool {
-        used.saturating_add(amount) <= self.rule.max_amount && count.saturating_add(1) <= self.rule.max_count
+        used.saturating_add(amount) <= self.rule.max_amount
+            && u64::from(count.saturating_add(1)) <= self.rule.max_count
     }
 }
 
-/// A payment that some rule counts or refuses.
+/// A payment, as far as the rules care.
 pub(crate) struct Charged {
     pub line: u32,
     pub amount: u64,
@@ -56,12 +57,21 @@ pub(crate) struct Charges {
     values: Vec<Range<usize>>,
     text: Vec<u8>,
     hashes: Vec<u64>,
+    /// Each payment's key for each pattern.
+    keys: Vec<u64>,
 }
 
 impl Charges {
-    /// In input order. A payment's charges on one counter follow each other.
+    /// The payments that some rule counts or refuses, in input order.
+    /// A payment's charges on one counter follow each other.
     pub fn iter(&self) -> impl Iterator<Item = (&Charged, &[Charge])> {
-        self.payments.iter().map(|payment| (payment, &self.charges[payment.charges.clone()]))
+        let charged = self.payments.iter().filter(|payment| !payment.charges.is_empty());
+        charged.map(|payment| (payment, &self.charges[payment.charges.clone()]))
+    }
+
+    /// The counter of every charge.
+    pub fn counters(&self) -> impl Iterator<Item = u64> + Clone {
+        self.charges.iter().filter_map(|charge| charge.counter)
     }
 
     pub fn clear(&mut self) {
@@ -69,65 +79,98 @@ impl Charges {
         self.charges.clear();
         self.values.clear();
         self.text.clear();
+        self.hashes.clear();
+        self.keys.clear();
     }
 }
 
+#[inline]
+fn hash_of(terms: u64, hashes: &[u64]) -> u64 {
+    members(terms).fold(0, |sum, term| sum.wrapping_add(hashes[term]))
+}
+
 impl Limits {
-    /// Adds the charges of a good row of an input. A rule on one payment is left out if that passes it.
-    pub fn charge(
+    /// About the most memory that the [`Charges`] of one chunk take.
+    pub fn chunk_bytes(&self) -> usize {
+        let patterns: usize = self.families.iter().map(|family| family.patterns.len()).sum();
+        CHUNK_ROWS * (size_of::<Charged>() + self.terms.len() * 48 + patterns * (8 + size_of::<Charge>()))
+    }
+
+    /// Takes note of a good row of an input, and asks for the rules that it may fall under. They have
+    /// come from memory by the time of [`Limits::resolve`].
+    #[inline]
+    pub fn note(
         &self,
         (input, plan): (usize, &Plan),
         (line, row): (u32, &Row),
         record: &Record,
         out: &mut Charges,
     ) {
-        let Charges { payments, charges, values, text, hashes } = out;
-        let (first_charge, first_value, currency) = (charges.len(), values.len(), record.currency());
-        hashes.clear();
+        let Charges { payments, values, text, hashes, keys, .. } = out;
+        let (first_value, currency) = (values.len(), record.currency());
         for term in &self.terms {
             let start = text.len();
             plan.value(term.sources[input], row, record, text);
             hashes.push(term.hash(&text[start..]));
             values.push(start..text.len());
         }
-        let hash_of = |terms| members(terms).fold(0u64, |sum, term| sum.wrapping_add(hashes[term]));
-
-        for (number, family) in self.families.iter().enumerate() {
-            let first = charges.len();
-            for (place, pattern) in family.patterns.iter().enumerate() {
-                let replaces = |found: &Charge| {
-                    let named = family.patterns[usize::from(found.pattern)].named;
-                    named != pattern.named && named & pattern.named == pattern.named
-                };
-                if charges[first..].iter().any(replaces) {
-                    continue;
-                }
-                let key = pattern.rule_key(hash_of(pattern.named), currency);
-                let Some(&rule) = self.rules.find(key, |rule| rule.key == key) else { continue };
-                let counter = |day: i32| {
-                    let rest = u64::from(day as u32) << 32 | pattern.currency(currency) << 1;
-                    combine(hash_of(family.terms), rest | u64::from(self.is_debit))
-                };
-                let counter = match family.period {
-                    Period::Payment => None,
-                    Period::Day => Some(counter(record.day()) & !1),
-                    Period::Total => Some(counter(0) | 1),
-                };
-                charges.push(Charge { counter, rule, family: number as u16, pattern: place as u16 });
-            }
-            match &mut charges[first..] {
-                found if family.period == Period::Payment => {
-                    if found.iter().all(|charge| charge.admits(record.amount, (0, 0))) {
-                        charges.truncate(first);
-                    }
-                }
-                [] | [_] => {}
-                found => found.sort_by_key(|charge| charge.counter),
+        for family in &self.families {
+            for pattern in &family.patterns {
+                let key = pattern.rule_key(hash_of(pattern.named, &hashes[first_value..]), currency);
+                self.rules.prefetch(key);
+                keys.push(key);
             }
         }
-        if charges.len() > first_charge {
-            let (amount, day, charges) = (record.amount, record.day(), first_charge..charges.len());
-            payments.push(Charged { line, amount, day, currency, charges, first_value });
+        payments.push(Charged {
+            line,
+            amount: record.amount,
+            day: record.day(),
+            currency,
+            charges: 0..0,
+            first_value,
+        });
+    }
+
+    /// Finds the charges of a chunk's payments. A rule on one payment is left out if that passes it.
+    pub fn resolve(&self, chunk: &mut Charges) {
+        let Charges { payments, charges, hashes, keys, .. } = chunk;
+        let mut keys = &keys[..];
+        for payment in payments {
+            let (start, hashes) = (charges.len(), &hashes[payment.first_value..]);
+            for (number, family) in self.families.iter().enumerate() {
+                let (first, its_keys) =
+                    (charges.len(), keys.split_off(..family.patterns.len()).unwrap_or_default());
+                for (place, (pattern, &key)) in family.patterns.iter().zip(its_keys).enumerate() {
+                    let Some(&rule) = self.rules.get(key) else { continue };
+                    let replaces = |found: &Charge| {
+                        let named = family.patterns[usize::from(found.pattern)].named;
+                        named != pattern.named && named & pattern.named == pattern.named
+                    };
+                    if charges[first..].iter().any(replaces) {
+                        continue;
+                    }
+                    let counter = |day: i32| {
+                        let rest = u64::from(day as u32) << 32 | pattern.currency(payment.currency) << 1;
+                        combine(hash_of(family.terms, hashes), rest | u64::from(self.is_debit))
+                    };
+                    let counter = match family.period {
+                        Period::Payment => None,
+                        Period::Day => Some(counter(payment.day) & !1),
+                        Period::Total => Some(counter(0) | 1),
+                    };
+                    charges.push(Charge { counter, rule, family: number as u16, pattern: place as u16 });
+                }
+                match &mut charges[first..] {
+                    found if family.period == Period::Payment => {
+                        if found.iter().all(|charge| charge.admits(payment.amount, (0, 0))) {
+                            charges.truncate(first);
+                        }
+                    }
+                    [] | [_] => {}
+                    found => found.sort_by_key(|charge| charge.counter),
+                }
+            }
+            payment.charges = start..charges.len();
         }
     }
 
@@ -160,8 +203,8 @@ impl Limits {
         let (line, most, left) = if used.saturating_add(payment.amount) > rule.max_amount {
             (rule.amount_line, money(rule.max_amount), money(rule.max_amount.saturating_sub(used)))
         } else {
-            let left = rule.max_count.saturating_sub(count);
-            (rule.count_line, Count(rule.max_count.into(), "payment").to_string(), left.to_string())
+            let left = rule.max_count.saturating_sub(count.into());
+            (rule.count_line, Count(rule.max_count, "payment").to_string(), left.to_string())
         };
         let amount = money(payment.amount);
         let rule =

@@ -9,15 +9,17 @@
 mod file;
 mod load;
 mod matching;
+mod table;
 #[cfg(test)]
 mod tests;
 
-use hashbrown::HashTable;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 pub(crate) use file::Outline;
 pub(crate) use load::validate;
 pub(crate) use matching::{Charge, Charged, Charges};
+
+use table::{Rule, RuleTable};
 
 use crate::payment::{Field, Source};
 
@@ -26,7 +28,7 @@ pub(crate) struct Limits {
     is_debit: bool,
     terms: Vec<Term>,
     families: Vec<Family>,
-    rules: HashTable<Rule>,
+    rules: RuleTable,
 }
 
 /// A field or column that some scope names.
@@ -65,16 +67,6 @@ struct Pattern {
     number: u16,
 }
 
-/// The most that is allowed, and the lines that say so. No limit is the type's greatest number.
-#[derive(Clone, Copy)]
-struct Rule {
-    key: u64,
-    max_amount: u64,
-    max_count: u32,
-    amount_line: u32,
-    count_line: u32,
-}
-
 impl Term {
     /// A scope's hash is the sum of its terms', so that their order does not matter.
     #[inline]
@@ -92,7 +84,7 @@ impl Pattern {
 
     #[inline]
     fn rule_key(self, named_values: u64, currency: [u8; 3]) -> u64 {
-        combine(named_values, self.currency(currency) << 16 | u64::from(self.number))
+        combine(named_values, self.currency(currency) << 16 | u64::from(self.number)) | 1
     }
 }
 
@@ -119,6 +111,6 @@ impl Limits {
 
     /// The memory that so many rules take.
     pub fn bytes_for(rules: usize) -> usize {
-        (rules * 8 / 7).next_power_of_two() * (size_of::<Rule>() + 1)
+        RuleTable::bytes_for(rules)
     }
 }

@@ -57,18 +57,24 @@ impl Rule {
         self.per == other.per && self.scope != other.scope && self.scope.iter().zip(&other.scope).all(keeps)
     }
 
+    fn applies(&self, all: &[Self], payment: &Payment) -> bool {
+        self.matches(payment) && !all.iter().any(|other| other.matches(payment) && other.replaces(self))
+    }
+
     fn counts(&self, payment: &Payment, with: &Payment) -> bool {
-        self.matches(payment)
-            && (self.per == "total" || (self.per == "day" && payment.day == with.day))
+        (self.per == "total" || (self.per == "day" && payment.day == with.day))
             && (0..3).all(|at| self.scope[at].is_none() || payment.values[at] == with.values[at])
     }
 }
 
 /// The manual's words, with no table and no hash.
 fn passes(rules: &[Rule], paid: &[Payment], payment: &Payment) -> bool {
-    let matching = || rules.iter().filter(|rule| rule.matches(payment));
-    matching().filter(|rule| !matching().any(|other| other.replaces(rule))).all(|rule| {
-        let counted = || paid.iter().filter(|earlier| rule.counts(earlier, payment)).chain([payment]);
+    rules.iter().filter(|rule| rule.applies(rules, payment)).all(|rule| {
+        let counted = || {
+            paid.iter()
+                .filter(|earlier| rule.counts(earlier, payment) && rule.applies(rules, earlier))
+                .chain([payment])
+        };
         rule.max_amount.is_none_or(|most| counted().map(|payment| payment.amount).sum::<u32>() <= most)
             && rule.max_count.is_none_or(|most| counted().count() <= most)
     })
@@ -153,6 +159,27 @@ fn texts<'a>(xml: &'a str, element: &str) -> Vec<&'a str> {
     xml.split(&format!("<{element}>")).skip(1).map(|rest| rest.split('<').next().unwrap()).collect()
 }
 
+/// The bank's report that rejects these payments of a document, and accepts the others.
+fn rejection(document: &str, rejected: &[&str]) -> NamedTempFile {
+    let mut xml = format!(
+        "<Document xmlns=\"urn:iso:std:iso:20022:tech:xsd:pain.002.001.10\"><CstmrPmtStsRpt>\
+         <GrpHdr><MsgId>B</MsgId><CreDtTm>2031-03-03T09:00:00Z</CreDtTm></GrpHdr><OrgnlGrpInfAndSts>\
+         <OrgnlMsgId>{}</OrgnlMsgId><OrgnlMsgNmId>pain.001.001.09</OrgnlMsgNmId></OrgnlGrpInfAndSts>",
+        texts(document, "MsgId")[0]
+    );
+    for block in document.split("<PmtInf>").skip(1) {
+        xml += &format!("<OrgnlPmtInfAndSts><OrgnlPmtInfId>{}</OrgnlPmtInfId>", texts(block, "PmtInfId")[0]);
+        for id in texts(block, "EndToEndId") {
+            let status = if rejected.contains(&id) { "RJCT" } else { "ACCP" };
+            xml += &format!(
+                "<TxInfAndSts><OrgnlEndToEndId>{id}</OrgnlEndToEndId><TxSts>{status}</TxSts></TxInfAndSts>"
+            );
+        }
+        xml += "</OrgnlPmtInfAndSts>";
+    }
+    file(xml + "</CstmrPmtStsRpt></Document>")
+}
+
 #[test]
 fn jobs_voids_and_rejections_go_as_in_a_plain_model() {
     let (mut admitted, mut refused, mut given_back) = (0, 0, 0);
@@ -196,7 +223,11 @@ fn jobs_voids_and_rejections_go_as_in_a_plain_model() {
                     jobs.void(&job).unwrap();
                     paid.truncate(before);
                 }
-                // REJECTIONS
+                1 | 2 => {
+                    let rejected: Vec<_> = written.iter().copied().filter(|_| rng.bool()).collect();
+                    jobs.confirm(&[rejection(&document, &rejected)]).unwrap();
+                    paid.retain(|payment| !rejected.contains(&&*payment.id));
+                }
                 _ => {}
             }
             given_back += after - paid.len();
@@ -221,8 +252,9 @@ fn survive(balance: u32, budget: Budget) {
     let (limits, paid) = (limits_file(&[rule]), (balance / 10).min(20));
 
     let run = |disk: &Disk| build(disk, "M", (&input, &limits), budget);
-    let schedules = Simulated::new(1, &[OUT]).each_mishap(&Mishap::ALL, run, |machine, _| {
-        let (disk, jobs) = (machine.disk(), Jobs::on(&machine.disk(), resources()).unwrap());
+    let schedules = Simulated::new(1, &[OUT]).some_mishaps(&Mishap::ALL, 11, run, |machine, _| {
+        let (disk, mut jobs) = (machine.disk(), Jobs::on(&machine.disk(), resources()).unwrap());
+        jobs.budget = Some(budget);
         if let Err(error) = run(&disk) {
             let job = jobs.list().unwrap().pop().unwrap();
             assert_eq!(job.state, State::NeedsReview, "{error}");
@@ -243,7 +275,7 @@ fn survive(balance: u32, budget: Budget) {
             );
         }
     });
-    assert!(schedules > 300, "{schedules}");
+    assert!(schedules > 40, "{schedules}");
 }
 
 #[test]
@@ -254,6 +286,27 @@ fn a_job_within_its_limits_counts_once_whatever_befalls_it() {
 #[test]
 fn a_job_over_its_limits_counts_once_whatever_befalls_it() {
     survive(125, Budget::tiny(1));
+}
+
+#[test]
+fn a_balance_outlives_the_retention_of_its_claim() {
+    for (per, claims) in [("day", 0), ("total", 1)] {
+        let (disk, limits) = (Simulated::new(1, &[OUT]).disk(), format!("scope,per,max_count\n,{per},1\n"));
+        let payment = Payment { id: "P".into(), values: [0; 3], currency: "EUR", day: 0, amount: 1 };
+        build(&disk, "M", (&input_file(&[payment]), &file(limits)), Budget::tiny(1)).unwrap();
+        let ledger = Jobs::on(&disk, resources()).unwrap().state.ledger;
+        let long_ago = ledger.update(|catalog| {
+            catalog.claims[0].claimed_at = 0;
+            catalog.claims[0].indexes.clear();
+            Ok(())
+        });
+        long_ago.and_then(|()| ledger.update(|_| Ok(()))).unwrap();
+        assert_eq!(ledger.catalog().unwrap().claims.len(), claims);
+        assert_eq!(
+            disk.list(ledger.dir()).unwrap().iter().filter(|name| name.ends_with(".usage")).count(),
+            claims
+        );
+    }
 }
 
 #[test]

@@ -128,7 +128,9 @@ impl Worker<'_> {
                 Some((head, key_len)) => push(head, key_len, Record { line, amount: 0, body: &[] }),
                 None => Ok(()),
             }),
-        }
+        }?;
+        limits.iter().for_each(|limits| limits.resolve(charges));
+        Ok(())
     }
 }
 

@@ -111,7 +111,7 @@ impl<'a> Inputs<'a> {
         self.list.iter().all(Input::is_plain)
     }
 
-    /// Matches a good row of an input to the rules of `--limits`.
+    /// Shows a good row of an input to the rules of `--limits`.
     #[inline]
     pub fn charge(
         &self,
@@ -122,7 +122,7 @@ impl<'a> Inputs<'a> {
         out: &mut Charges,
     ) {
         if let Some(plan) = self.list[input].binding.plan() {
-            limits.charge((input, plan), row, record, out);
+            limits.note((input, plan), row, record, out);
         }
     }
 

@@ -45,6 +45,7 @@ pub(super) struct Meter {
 impl Meter {
     /// Counts a chunk's payments whether they fit or not, and empties it.
     pub fn count(&mut self, charges: &mut Charges) -> Result<()> {
+        self.counters.prefetch(charges.counters());
         for (payment, its) in charges.iter() {
             self.ids.clear();
             for charge in its {
@@ -132,7 +133,11 @@ impl Pipeline<'_> {
         }
         let plans: Vec<_> = inputs.list.iter().filter_map(|input| input.binding.plan()).collect();
         let rules = Arc::new(Limits::load(path, outline, rules, &plans)?);
-        let counter_bytes = if rules.has_counters() { allowed - rule_bytes } else { 0 };
+        let rule_bytes = rule_bytes + self.budget.threads * rules.chunk_bytes();
+        let spare = allowed
+            .checked_sub(rule_bytes)
+            .ok_or_else(|| self.lacks_memory(rule_bytes - allowed, "rules"))?;
+        let counter_bytes = if rules.has_counters() { spare } else { 0 };
         self.budget = self.budget.without(rule_bytes + counter_bytes);
         self.limits = Some(Limiting { rules, counter_bytes, meter: None, has_admitted: false });
         Ok(())
@@ -171,7 +176,8 @@ impl Pipeline<'_> {
         let path = self.target.index_dir.join(&self.target.index_name).with_extension("usage");
         let records = records && self.target.writes_documents();
         let usage = records.then(|| UsageWriter::create(self.disk, &path)).transpose()?;
-        let (counters, (left_out, ids)) = (Counters::new(limits.counter_bytes), Default::default());
+        let (counters, (left_out, ids)) =
+            (Counters::new(limits.counter_bytes / Counters::BYTES_EACH)?, Default::default());
         Ok(Some(Meter { counters, usage, has_refused: false, left_out, ids }))
     }
 
@@ -180,14 +186,17 @@ impl Pipeline<'_> {
         &mut self,
         limits: &Limits,
         verdicts: &[Run],
-        commit: impl FnMut(&mut Charges) -> Result<()> + Send,
+        mut commit: impl FnMut(&mut Charges) -> Result<()> + Send,
     ) -> Result<()> {
         let inputs = self.inputs()?;
         let charge = |charges: &mut Charges, (input, row): (usize, &Row), line, record: &Record| {
             inputs.charge(limits, input, (line, row), record, charges);
             Ok(())
         };
-        self.visit_payments(verdicts, charge, commit)
+        self.visit_payments(verdicts, charge, |charges| {
+            limits.resolve(charges);
+            commit(charges)
+        })
     }
 
     /// Counts the payments, unless the pass that sorted them has.
@@ -246,6 +255,7 @@ impl Pipeline<'_> {
         self.ledger.add_usage(self.earlier, &mut meter.counters)?;
         let mut writer = VerdictWriter::new(&spill, self.budget.verdicts)?;
         self.visit_charges(&rules, verdicts, |charges| {
+            meter.counters.prefetch(charges.counters());
             for (payment, its) in charges.iter() {
                 if let Some(why) = meter.admit(&rules, charges, (payment, its))? {
                     writer.push(payment.line, &Verdict::OverLimit(why.into()))?;

@@ -155,7 +155,7 @@ impl Bucket {
 
 /// Asks for a cache line that will be read soon.
 #[inline]
-fn prefetch<T>(address: *const T) {
+pub(crate) fn prefetch<T>(address: *const T) {
     #[cfg(target_arch = "x86_64")]
     // SAFETY: every x86-64 has SSE, and a prefetch never faults, whatever the address.
     unsafe {

@@ -18,6 +18,7 @@ mod window;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use bucket::prefetch;
 pub(crate) use merge::{Merge, compact};
 pub(crate) use piece::{Piece, Record, Totals, records};
 pub(crate) use run::Run;
