@@ -98,6 +98,10 @@ impl Crew for Cluster {
         self.threads
     }
 
+    fn waits(&self) -> bool {
+        !matches!(self.scheduler, Scheduler::List(_))
+    }
+
     fn run(&self, call: &Call) -> Result<()> {
         match &self.scheduler {
             Scheduler::Slurm(options) => slurm::run(self, options, call),

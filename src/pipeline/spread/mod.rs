@@ -47,6 +47,11 @@ pub(crate) trait Crew: Send + Sync {
     /// Of each task.
     fn threads(&self) -> usize;
 
+    /// Whether [`Crew::run`] waits for the tasks, and does not end the run of the job.
+    fn waits(&self) -> bool {
+        true
+    }
+
     /// Returns when the tasks have ended, well or not: only their reports count.
     fn run(&self, call: &Call) -> Result<()>;
 }

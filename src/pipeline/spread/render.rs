@@ -8,7 +8,7 @@ use super::order::{Setup, Work, name_of};
 use super::patch::{Patch, Slot};
 use super::windows::Samples;
 use super::{PREFIX, unique};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::ledger::{Index, IndexWriter};
 use crate::parallel::in_order;
 use crate::pipeline::checkpoint::Durability;
@@ -37,8 +37,8 @@ pub(super) struct Patched {
     slots: Vec<(Extent, Rendered)>,
     groups: u64,
     index: Option<Index>,
-    /// The name of the file that holds the seams, one after the other.
-    seams: String,
+    /// The file that holds the seams, one after the other.
+    seams: (String, Extent),
 }
 
 /// Names the *drafts*: the documents while tasks write to them. A name stands for one set of files, so
@@ -155,8 +155,12 @@ impl Pipeline<'_> {
         Ok(documents.into_iter().map(|(extent, _)| extent).collect())
     }
 
-    fn write_seams(&self, drafts: &str, slots: &[Slot], seams: &str) -> Result<()> {
-        let (seams, mut read) = (self.disk.open(&self.task_file(seams), Access::Read)?, 0);
+    fn write_seams(&self, drafts: &str, slots: &[Slot], (name, extent): &(String, Extent)) -> Result<()> {
+        let path = self.task_file(name);
+        if !self.disk.holds(&path, *extent)? {
+            return Err(Error::damage(&path, "its checksum is wrong"));
+        }
+        let (seams, mut read) = (self.disk.open(&path, Access::Read)?, 0);
         for slot in slots {
             for seam in slot.seams().into_iter().filter(|seam| !seam.is_empty()) {
                 let mut bytes = vec![0; (seam.end - seam.start) as usize];
@@ -219,7 +223,7 @@ impl Pipeline<'_> {
         }
         let name = format!("seams-{}", unique());
         disk.replace(&self.task_file(&name), &seams)?;
-        Ok(Patched { slots, groups, index, seams: name })
+        Ok(Patched { slots, groups, index, seams: (name, Extent::of(&seams)) })
     }
 
     /// Renders a window, and gives the number of blocks that start in it.

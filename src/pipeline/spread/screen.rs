@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::order::{Setup, Work};
 use super::patch::Slot;
+use super::{Crew, unique};
 use crate::error::{Error, Result};
 use crate::ledger::{Claim, Findings, Index, Screening};
 use crate::pipeline::Pipeline;
@@ -18,6 +19,8 @@ pub(super) struct Inspection {
     indexes: Vec<Index>,
     earlier: Vec<Claim>,
     ids_are_distinct: bool,
+    /// Makes it a new order in each run of the job, since the drafts may have suffered in between.
+    run: Option<String>,
 }
 
 impl Pipeline<'_> {
@@ -34,6 +37,7 @@ impl Pipeline<'_> {
             indexes: indexes.to_vec(),
             earlier: self.earlier.iter().map(|&claim| claim.clone()).collect(),
             ids_are_distinct: self.progress.is_careful,
+            run: self.crew.is_some_and(Crew::waits).then(unique),
         };
         let mut findings = Findings::default();
         self.step(setup, Work::Screen(inspection))?.all()?.into_iter().for_each(|more| findings.absorb(more));
@@ -41,7 +45,7 @@ impl Pipeline<'_> {
     }
 
     pub(super) fn inspect(&self, inspection: &Inspection, task: usize) -> Result<Findings> {
-        let Inspection { drafts, written, indexes, earlier, ids_are_distinct } = inspection;
+        let Inspection { drafts, written, indexes, earlier, ids_are_distinct, .. } = inspection;
         // Many hosts have written to the documents, and no checksum of theirs has seen the result.
         for (Slot { part, bytes, .. }, extent) in &written[task] {
             let draft = self.draft(drafts, *part);
