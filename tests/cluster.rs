@@ -94,6 +94,47 @@ fn the_ledger_is_that_of_build() {
 }
 
 #[test]
+fn the_answer_of_the_bank_finds_its_rows() {
+    let sandbox = Sandbox::new();
+    for (name, rows) in [("a.csv", 0..300), ("b.csv", 300..600)] {
+        let mut text = Vec::new();
+        generator::write_csv(&mut text, Shape::Hot, rows, 1).unwrap();
+        sandbox.write(name, [text, b"\n\n".into()].concat());
+    }
+    let job = cluster(&sandbox, "a.csv b.csv --tasks 5 --local").exits(0).json()["job"].clone();
+    let rejected = [7, 299, 300, 555]
+        .map(|row| generator::transfers(Shape::Hot, row..row + 1, 1).next().unwrap()[0].clone());
+    let answer = |id| {
+        let reason = "<StsRsnInf><Rsn><Cd>AC01</Cd></Rsn></StsRsnInf>";
+        let document = sandbox.read("spread.xml");
+        let (_, block) = document.split_once(id).unwrap().0.rsplit_once("<PmtInfId>").unwrap();
+        format!(
+            "<OrgnlPmtInfAndSts><OrgnlPmtInfId>{}</OrgnlPmtInfId><TxInfAndSts>\
+             <OrgnlEndToEndId>{id}</OrgnlEndToEndId><TxSts>RJCT</TxSts>{reason}</TxInfAndSts></OrgnlPmtInfAndSts>",
+            block.split_once('<').unwrap().0
+        )
+    };
+    let report = format!(
+        "<Document xmlns=\"urn:iso:std:iso:20022:tech:xsd:pain.002.001.10\"><CstmrPmtStsRpt>\
+         <GrpHdr><MsgId>R</MsgId><CreDtTm>{CREATED_AT}</CreDtTm></GrpHdr><OrgnlGrpInfAndSts>\
+         <OrgnlMsgId>M</OrgnlMsgId><OrgnlMsgNmId>pain.001.001.09</OrgnlMsgNmId></OrgnlGrpInfAndSts>\
+         {}</CstmrPmtStsRpt></Document>",
+        String::from_iter(rejected.iter().map(|id| answer(id.as_str())))
+    );
+    sandbox.write("status.xml", report);
+    sandbox.run("confirm status.xml --state-dir spread-state").exits(0);
+    sandbox
+        .run(&format!(
+            "export {} --status rejected -o rows.csv --state-dir spread-state",
+            job.as_str().unwrap()
+        ))
+        .exits(0);
+    let rows = sandbox.read("rows.csv");
+    assert_eq!(Vec::from_iter(rows.split(',').filter(|cell| cell.starts_with("E2E-"))), rejected);
+    assert!(rows.lines().last().unwrap().starts_with("b.csv,257,"), "{rows}");
+}
+
+#[test]
 fn limits_count_the_rows_of_all_tasks() {
     let sandbox = Sandbox::new();
     sandbox.generate("in.csv", Shape::Even, 400);
