@@ -35,11 +35,13 @@ pub(crate) struct Outline {
     pub fingerprint: u128,
 }
 
+/// The place of its name in [`Outline::names`], and its value unless that is `*`.
+type WrittenTerm<'a> = (usize, Option<Cow<'a, str>>);
+
 /// One rule as it is written.
 pub(super) struct Written<'a> {
     pub line: u32,
-    /// The place of each name in [`Outline::names`], and its value unless that is `*`.
-    pub scope: &'a [(usize, Option<Cow<'a, str>>)],
+    pub scope: &'a [WrittenTerm<'a>],
     pub period: Period,
     pub currency: Option<[u8; 3]>,
     pub max_amount: Option<u64>,
@@ -170,7 +172,7 @@ impl Reader {
             .map_err(|flaw| (SCOPE, flaw))
     }
 
-    fn scope<'r>(&mut self, mut text: &'r str) -> Result<Vec<(usize, Option<Cow<'r, str>>)>, Misfit> {
+    fn scope<'r>(&mut self, mut text: &'r str) -> Result<Vec<WrittenTerm<'r>>, Misfit> {
         let (names, mut scope) = (&mut self.outline.names, Vec::new());
         while !text.is_empty() {
             let term;
