@@ -212,7 +212,7 @@ impl<'a> Screening<'a> {
             };
             match table.entry(hash(entry), clashes, |slot| hash(&slot.entry)) {
                 hashbrown::hash_table::Entry::Vacant(vacant) => {
-                    drop(vacant.insert(Slot { entry: *entry, hold: None }))
+                    vacant.insert(Slot { entry: *entry, hold: None });
                 }
                 hashbrown::hash_table::Entry::Occupied(_) if must_differ => repeat.store(true, Relaxed),
                 hashbrown::hash_table::Entry::Occupied(_) => {}

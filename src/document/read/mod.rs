@@ -20,7 +20,5 @@ mod tests;
 pub(crate) use content::{count, decimal};
 pub(crate) use pain::{EMPTY_ELEMENT, PainEvent, PainReader};
 pub(crate) use paths::Note;
-pub(crate) use status::{
-    Reason, Report, Status, StatusCount, StatusEvent, is_status_report, read_status_report,
-};
+pub(crate) use status::{Reason, Report, Status, StatusEvent, read_status_report};
 pub(crate) use values::{Locator, Part, Place};

@@ -92,15 +92,6 @@ pub(crate) fn read_status_report(path: &Path, each: impl FnMut(StatusEvent) -> R
     if found { Ok(()) } else { Err(flaw().at(reader.walker.file(), 1, "", "").into()) }
 }
 
-/// Whether a file starts like a status report, bare or in a bank's envelope. It need not be whole.
-pub(crate) fn is_status_report(path: &Path) -> bool {
-    const ENVELOPE_STEPS: usize = 2000;
-    let Ok(mut walker) = Walker::open(path) else { return false };
-    (0..ENVELOPE_STEPS)
-        .map_while(|_| Some(walker.step().ok()?? == Step::Open && walker.name() == "CstmrPmtStsRpt"))
-        .any(|is_report| is_report)
-}
-
 struct StatusReader<F> {
     walker: Walker,
     each: F,

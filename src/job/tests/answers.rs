@@ -75,7 +75,7 @@ fn two_jobs(seed: u64) -> (Simulated, Case, String) {
 fn confirm_batch(start: &Simulated, case: &Case, block: &str) -> Vec<String> {
     let reports = [
         Report::new("M", 2, "ACCP").block(block, "").payment("P-03", "RJCT NARR ?"),
-        Report::new("N", 2, "PDNG"),
+        Report::new("N", 2, "PART").count("PDNG", 1),
         Report::new("M", 3, "").block(block, "PART").payment("P-06", "ACSC"),
     ];
     let reports = reports.each_ref().map(saved);

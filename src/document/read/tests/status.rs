@@ -1,4 +1,5 @@
-use super::super::{Reason, Report, Status, StatusCount, StatusEvent, read_status_report};
+use super::super::status::StatusCount;
+use super::super::{Reason, Report, Status, StatusEvent, read_status_report};
 use super::{fault_of, file};
 use crate::error::Result;
 use crate::payment::Money;
