@@ -91,7 +91,11 @@ impl Checkpoint {
     }
 
     pub fn remove(disk: &Disk, job_dir: &Path) -> Result<()> {
-        [QUICK, SYNCED, "checkpoint.new"].iter().try_for_each(|name| disk.remove(&job_dir.join(name)))
+        let mut names = disk.list(job_dir)?;
+        names.retain(|name| name.starts_with(SYNCED));
+        names.iter().try_for_each(|name| disk.remove(&job_dir.join(name)))?;
+        // They hold cells of rows, so a power cut must not bring them back.
+        if names.is_empty() { Ok(()) } else { disk.sync_dir(job_dir) }
     }
 }
 

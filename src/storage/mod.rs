@@ -217,10 +217,11 @@ impl Disk {
         found(self.0.remove_file(path)).map(drop).map_err(|error| Error::io("remove", path, &error))
     }
 
-    /// Removes a folder of plain files if it is there.
+    /// Removes a folder of plain files if it is there, so that no power cut brings it back.
     pub fn remove_dir(&self, dir: &Path) -> Result<()> {
         self.list(dir)?.iter().try_for_each(|name| self.remove(&dir.join(name)))?;
-        found(self.0.remove_dir(dir)).map(drop).map_err(|error| Error::io("remove", dir, &error))
+        let removed = found(self.0.remove_dir(dir)).map_err(|error| Error::io("remove", dir, &error))?;
+        removed.map_or(Ok(()), |()| self.sync_dir(parent(dir)))
     }
 
     pub fn rename(&self, from: &Path, to: &Path, replace: bool) -> Result<()> {

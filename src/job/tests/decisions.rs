@@ -95,10 +95,6 @@ fn a_replacement_takes_the_place_of_the_old_documents() {
     {
         let start = machine(1);
         let old_id = old.build(&start.disk()).unwrap().job.unwrap();
-        // Else a power cut could bring back what the old job has removed.
-        for dir in [WORK.into(), state_dir(&start).job_dir(&old_id)] {
-            let _ = start.disk().sync_dir(&dir);
-        }
         (new.settings.replace, new.settings.message_id) = (Some(old_id.clone()), Some("N".into()));
         let (expected, before) = (new.expected(&start), start.sightings().len());
         start.each_mishap(

@@ -254,7 +254,8 @@ fn check_tidy(machine: &Simulated) {
     let claimed: Vec<_> = catalog.claims.iter().flat_map(|claim| claim.files()).collect();
     for path in machine.files(STATE).keys().filter(|path| !path.starts_with(state.root.join("locks"))) {
         let name = path.file_name().unwrap().to_str().unwrap();
-        let is_kept = ["journal", "catalog", "lock"].contains(&name) || claimed.contains(&name);
+        let is_kept =
+            ["journal", "catalog", "catalog.new", "lock"].contains(&name) || claimed.contains(&name);
         assert!(is_kept, "{} is litter", path.display());
     }
 }
