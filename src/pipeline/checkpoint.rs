@@ -173,7 +173,7 @@ impl Pipeline<'_> {
         };
         let names = to_sync.into_iter().flat_map(Run::files).map(|(name, _)| name);
         let names: Vec<_> = names.filter(|name| saver.synced_files.insert(name.clone())).collect();
-        spent.iter().for_each(|(name, _)| drop(saver.synced_files.remove(name)));
+        spent.iter().for_each(|(name, _)| _ = saver.synced_files.remove(name));
         // The rejects file is published, so no checksum would catch what a failed sync has lost of it.
         let intake = progress.intake.as_ref().or(progress.fill.as_ref().map(|fill| &fill.intake));
         let rejects =
