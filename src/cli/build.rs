@@ -1,6 +1,5 @@
 //! `build`, `check`, `init` and `profile`.
 
-use std::fmt::Write;
 use std::path::PathBuf;
 
 use clap::Args;
@@ -122,7 +121,7 @@ fn describe(summary: &Summary, noun: &str) -> String {
         Some(job) => format!("Job {job} is done.\n"),
         None => "All checks have passed. No document was written.\n".into(),
     };
-    let mut line = |label: &str, value: String| drop(writeln!(text, "  {label:<10} {value}"));
+    let mut line = |label: &str, value: String| text += &format!("  {label:<10} {value}\n");
     for file in summary.files.iter().take(LISTED_FILES) {
         let id = if noun == "row" { String::new() } else { format!(", message {}", file.message_id) };
         line(

@@ -15,8 +15,8 @@ use jiff::civil::Date;
 pub(crate) use pain::{Facts, Message, Sum};
 pub(crate) use renderer::{Block, Renderer};
 
-pub(crate) use crate::payment::{Checked, Record, Source, Tally, Version};
-pub(crate) use crate::payment::{made_up_instruction_id, place_of_instruction_id};
+pub(crate) use crate::payment::{Checked, Record, Tally, Version};
+pub(crate) use crate::payment::place_of_instruction_id;
 
 use crate::error::{Fault, Result};
 use crate::input::{OwnedRow, Row};
@@ -180,11 +180,6 @@ impl Binding {
     /// The row's cell of `--keep-latest`, as bytes that sort like the number or instant that it means.
     pub fn version(&self, row: &Row) -> Result<Version, Box<Fault>> {
         self.plan().map_or(Ok(Version::default()), |plan| plan.version(row))
-    }
-
-    /// The column of this header in any letter case, or of the field of this name.
-    pub fn column(&self, name: &str) -> Option<usize> {
-        self.plan()?.column(name)
     }
 
     pub fn unused_columns(&self) -> Vec<String> {

@@ -1,7 +1,7 @@
 //! A job's entries on disk, ordered so far that any range of fingerprints is a few reads away.
 //!
 //! ```text
-//! file = "paysort-index/1\n" slab*
+//! file = "paysort-index/1", spaces and a line feed to make 64 bytes, slab*
 //! slab = (end:u32 crc:u32){buckets} entry*
 //! ```
 //!
@@ -21,7 +21,8 @@ use super::{AccountTag, Entry};
 use crate::error::{Error, Result};
 use crate::storage::{Access, Disk, File, large_buffer};
 
-const MAGIC: &[u8] = b"paysort-index/1\n";
+/// Entries that lie 16 bytes past a page boundary are copied five times slower by some processors.
+const MAGIC: &[u8] = b"paysort-index/1                                                \n";
 const ENTRY_BYTES: u64 = size_of::<Entry>() as u64;
 /// More ordering accounts than this are not listed.
 const LISTED_ACCOUNTS: usize = 32;

@@ -10,7 +10,7 @@ use std::time::Instant;
 use serde::{Deserialize, Serialize};
 
 use super::Pipeline;
-use super::gather::Fill;
+use super::fill::Fill;
 use super::inputs::Mark;
 use super::sift::Intake;
 use super::split::Part;

@@ -4,7 +4,7 @@
 //! is looked for in the ledger, and only a row that is to be paid uses a limit.
 
 use super::Pipeline;
-use super::gather::Content;
+use super::fill::Content;
 use super::ids::Judge;
 use super::inputs::{Batch, Mark, Pass};
 use super::sift::{OnBad, Sifter};

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::Pipeline;
-use super::gather::Content;
+use super::fill::Content;
 use super::inputs::{Batch, Mark, Pass};
 use super::sift::describe;
 use crate::error::{Count, Error, Fault, Faults, Result};

@@ -12,6 +12,8 @@
 mod budget;
 mod checkpoint;
 mod decide;
+mod desk;
+mod fill;
 mod findings;
 mod gather;
 mod ids;
@@ -39,7 +41,7 @@ pub(crate) use budget::Budget;
 pub(crate) use checkpoint::{Checkpoint, Progress};
 pub(crate) use inputs::{Inputs, Mark, Named, Opener};
 pub use monitor::{Event, Stage};
-pub(crate) use monitor::{Listener, Monitor};
+pub(crate) use monitor::Monitor;
 pub(crate) use rejects::{Rejects, START as REJECTS_START};
 pub(crate) use sift::Intake;
 pub(crate) use split::asks_to_split;
@@ -133,7 +135,7 @@ pub(crate) struct Pipeline<'a> {
     pub crew: Option<&'a dyn Crew>,
     pub progress: Progress,
     saver: checkpoint::Saver,
-    estimate: Option<gather::Estimate>,
+    estimate: Option<fill::Estimate>,
     limits: Option<meter::Limiting>,
     /// Rows that an earlier run had taken in, and times that this one has read the input.
     pub resumed_rows: u64,
@@ -252,7 +254,7 @@ impl<'a> Pipeline<'a> {
         }
         let samples = if self.progress.intake.is_none() { self.gather_by_tasks()? } else { None };
         if self.progress.intake.is_none() {
-            self.fill(gather::Content::Payments, &Position::default())?;
+            self.fill(fill::Content::Payments, &Position::default())?;
         }
         if !self.settle_limits()? {
             return self.attempt();

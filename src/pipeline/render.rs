@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use super::gather::Fill;
+use super::fill::Fill;
 use super::sift::doubt;
 use super::split::Part;
 use super::{Header, Target};

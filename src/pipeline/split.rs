@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::gather::Content;
+use super::fill::Content;
 use super::{Pipeline, Target};
 use crate::document::{Block, Form, Message, Renderer, Sum};
 use crate::error::{Error, Result};

@@ -5,7 +5,7 @@ use std::time::Instant;
 use serde::{Deserialize, Serialize};
 
 use super::checkpoint::Durability;
-use super::gather::{Content, Fill, share_of};
+use super::fill::{Content, Fill, share_of};
 use super::render::{Batch, Rendered, Slicer, miscount};
 use super::split::Part;
 use super::{Pipeline, Stage, Target};

@@ -6,7 +6,7 @@ use super::LABEL;
 use super::order::{Setback, Work};
 use super::windows::Samples;
 use crate::error::Result;
-use crate::pipeline::gather::{Content, Fill};
+use crate::pipeline::fill::{Content, Fill};
 use crate::pipeline::inputs::changed;
 use crate::pipeline::{Intake, Mark, Pipeline};
 use crate::sort::{Position, Run, compact};

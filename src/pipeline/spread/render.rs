@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::ledger::{Index, IndexWriter};
 use crate::parallel::in_order;
 use crate::pipeline::checkpoint::Durability;
-use crate::pipeline::gather::{Content, Fill};
+use crate::pipeline::fill::{Content, Fill};
 use crate::pipeline::inputs::changed;
 use crate::pipeline::render::{Batch, Rendered, Slicer, miscount};
 use crate::pipeline::split::Part;

@@ -6,7 +6,7 @@
 use super::order::{Setback, Setup, Work};
 use crate::error::Result;
 use crate::input::{Chunk, Span};
-use crate::pipeline::gather::share_of;
+use crate::pipeline::fill::share_of;
 use crate::pipeline::inputs::{Listed, Share, Stretch};
 use crate::pipeline::{Opener, Pipeline};
 

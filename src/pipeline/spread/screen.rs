@@ -8,7 +8,7 @@ use super::{Crew, unique};
 use crate::error::{Error, Result};
 use crate::ledger::{Claim, Findings, Index, Screening};
 use crate::pipeline::Pipeline;
-use crate::pipeline::gather::share_of;
+use crate::pipeline::fill::share_of;
 use crate::storage::Extent;
 
 #[derive(Serialize, Deserialize)]

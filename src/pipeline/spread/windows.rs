@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::order::{Setup, Work};
 use crate::error::Result;
 use crate::pipeline::Pipeline;
-use crate::pipeline::gather::share_of;
+use crate::pipeline::fill::share_of;
 use crate::pipeline::render::miscount;
 use crate::sort::{Merge, Position, Run, Window, records};
 
