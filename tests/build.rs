@@ -175,3 +175,16 @@ fn a_flag_wins_over_the_config_that_init_writes() {
             .all(|text| sandbox.read("out.xml").contains(text))
     );
 }
+
+#[test]
+fn an_instruction_id_is_unique_in_its_block() {
+    let sandbox = Sandbox::new();
+    let with_id = |row: String, id: &str| format!("{id},{row}");
+    let rows = with_id(HEADER.into(), "instruction_id")
+        + &with_id(row("A", "1.00"), "I-1")
+        + &with_id(row("B", "2.00"), "I-2");
+    sandbox.write("apart.csv", rows.clone() + &with_id(row("C", "3.00").replace("03-10", "03-11"), "I-1"));
+    sandbox.write("together.csv", rows + &with_id(row("C", "3.00"), "I-1"));
+    sandbox.run(&build("apart", "apart.csv")).exits(0);
+    sandbox.run(&build("together", "together.csv")).exits(1).says("line 4: column instruction_id: line 2");
+}

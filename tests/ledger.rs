@@ -263,12 +263,12 @@ fn the_latest_report_wins_in_any_order() {
 fn a_report_that_does_not_fit_changes_nothing() {
     let sandbox = Sandbox::new();
     confirm(&sandbox, &[&Report::new("M", 1, "ACCP")], "").exits(1).says("--state-dir");
-    let job = Job::new(&sandbox, "out", &ROWS, "--set instruction_id=SAME-FOR-ALL");
+    let job = Job::new(&sandbox, "out", &ROWS, "--map instruction_id=creditor_iban");
     let misfits = [
         (Report::new("OTHER", 2, "ACCP"), "no job"),
         (job.on_block(2, 0, "PART").payment("A", "RJCT").payment("C", "RJCT"), "line 7: \"C\""),
         (job.on_block(2, 0, "PART").payment("NOTPROVIDED", "RJCT"), "matches 2 payments"),
-        (job.on_block(2, 0, "PART").instruction("SAME-FOR-ALL", "", "RJCT"), "more than one payment"),
+        (job.report(2, "").block("NOTPROVIDED", "").instruction("NL35EXMP0000002002", "", "RJCT"), "more than one payment"),
         (job.report(2, "").block("THEIR-OWN", "RJCT"), "no block"),
         (job.report(60 * 60, "RJCT"), "CreDtTm"),
     ];

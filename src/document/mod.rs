@@ -15,8 +15,8 @@ use jiff::civil::Date;
 pub(crate) use pain::{Facts, Message, Sum};
 pub(crate) use renderer::{Block, Renderer};
 
-pub(crate) use crate::payment::{Checked, Record, Tally, Version};
 pub(crate) use crate::payment::place_of_instruction_id;
+pub(crate) use crate::payment::{Checked, Record, Tally, Version};
 
 use crate::error::{Fault, Result};
 use crate::input::{OwnedRow, Row};

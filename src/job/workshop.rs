@@ -92,8 +92,8 @@ impl<'a> Workshop<'a> {
             ledger,
             earlier,
         };
-        let budget =
-            budget.without(if inputs.is_ok_and(Inputs::are_plain) { 0 } else { budget.source_bytes });
+        let source_bytes = if inputs.is_ok_and(Inputs::are_plain) { 0 } else { budget.source_bytes };
+        let budget = budget.without(source_bytes + earlier.len() * Claim::BYTES);
         let mut pipeline = Pipeline::new(tools, budget, self.spill.clone());
         pipeline.crew = self.host.crew.as_deref();
         pipeline

@@ -29,7 +29,7 @@ pub(crate) enum Basis {
     EndToEndId = 0,
     /// The other account, amount, currency and remittance of a payment that has no id.
     Content = 1,
-    /// A second entry for a payment with the user's own `InstrId`; only the bank's answer looks for it.
+    /// A second entry for a payment with the user's own `InstrId`, by which the bank's answer finds it.
     InstructionId = 2,
 }
 
@@ -46,7 +46,8 @@ pub(crate) struct Entry {
     pub fingerprint: u64,
     /// In minor units.
     pub amount: u64,
-    /// 48 bits of the other account's hash above 16 of the date, in days since 1970.
+    /// 48 bits of the other account's hash above 16 of the date, in days since 1970. An `InstrId` has the
+    /// hash of its group's key instead, within which it must be unique.
     other_and_day: u64,
     /// Counted through all inputs of the job.
     pub line: u32,
@@ -55,9 +56,16 @@ pub(crate) struct Entry {
 }
 
 impl Entry {
-    /// Appends the entries of one payment.
+    /// Appends the entries of one payment. `key` is that of its group.
     #[inline]
-    pub fn push(out: &mut Vec<Self>, account: AccountTag, facts: &Facts, amount: u64, line: u32, place: u32) {
+    pub fn push(
+        out: &mut Vec<Self>,
+        (account, key): (AccountTag, &[u8]),
+        facts: &Facts,
+        amount: u64,
+        line: u32,
+        place: u32,
+    ) {
         let other = xxh3_64(facts.other_account);
         let fingerprint = if facts.end_to_end_id.is_empty() {
             let [a, b, c] = facts.currency;
@@ -72,6 +80,7 @@ impl Entry {
         if !facts.instruction_id.is_empty() {
             out.push(Self {
                 fingerprint: Basis::InstructionId.fingerprint(account, facts.instruction_id),
+                other_and_day: xxh3_64(key) << 16 | u64::from(entry.day()),
                 ..entry
             });
         }
@@ -85,6 +94,15 @@ impl Entry {
     #[inline]
     pub fn day(&self) -> u16 {
         self.other_and_day as u16
+    }
+
+    pub fn instruction_hash(&self) -> u64 {
+        xxh3_64(bytemuck::bytes_of(&[self.fingerprint, self.other_and_day]))
+    }
+
+    /// Whether two entries of an `InstrId` have the same one in the same group.
+    pub fn shares_instruction(&self, other: &Self) -> bool {
+        (self.fingerprint, self.other_and_day) == (other.fingerprint, other.other_and_day)
     }
 
     /// Whether nothing but line and place tells the two apart.

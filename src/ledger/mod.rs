@@ -54,16 +54,26 @@ pub(crate) struct Claim {
     pub messages: Vec<ClaimedMessage>,
     pub indexes: Vec<Index>,
     /// What it has used of the limits, if it was built with any.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub usage: Option<Usage>,
     /// The job is void. The claim stays, because the bank may yet say that it has paid.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub released: bool,
     /// A person has said that the bank took the job.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub accepted: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub answers: Answers,
     /// The job's own setting of how far apart the dates of one payment can be.
     pub repeat_days: u16,
     /// The jobs with which it has come to share payments that nobody has decided on, and how many.
+    #[serde(default, skip_serializing_if = "is_default")]
     pub clashes: BTreeMap<String, u64>,
+}
+
+/// Every job reads and writes the whole catalog, so what is usual is left out of it.
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
 }
 
 /// What the bank's reports have said of a job.
@@ -89,6 +99,9 @@ pub(crate) struct ClaimedMessage {
 }
 
 impl Claim {
+    /// About what one takes in memory.
+    pub const BYTES: usize = 1024;
+
     pub fn new(job: String, messages: Vec<ClaimedMessage>, indexes: Vec<Index>) -> Self {
         Self {
             job,
@@ -266,13 +279,13 @@ impl Ledger {
     /// Changes the catalog in one step. No other process changes it between the reading and the writing.
     pub fn update<T>(&self, change: impl FnOnce(&mut Catalog) -> Result<T>) -> Result<T> {
         let _lock = self.lock()?;
-        let before = self.catalog()?;
-        let (mut catalog, now) = (before.clone(), Timestamp::now().as_second());
+        let (mut catalog, now) = (self.catalog()?, Timestamp::now().as_second());
+        let before: Vec<_> = catalog.claims.iter().flat_map(Claim::files).map(String::from).collect();
         catalog.claims.retain(|claim| !claim.has_expired(now));
         let result = change(&mut catalog)?;
         catalog.save(&self.disk, &self.catalog_path())?;
         let kept: std::collections::HashSet<_> = catalog.claims.iter().flat_map(Claim::files).collect();
-        for name in before.claims.iter().flat_map(Claim::files).filter(|name| !kept.contains(name)) {
+        for name in before.iter().filter(|name| !kept.contains(name.as_str())) {
             // The change is made. A file that stays behind only takes room.
             let _ = self.disk.remove(&self.dir.join(name));
         }

@@ -41,6 +41,8 @@ pub(crate) struct Screening<'a> {
 pub(crate) struct Findings {
     /// Two payments have the same fingerprint of their ids. If so, nothing else here is complete.
     pub id_may_repeat: bool,
+    /// The first line that repeats an `InstrId` of its group, and the line that it repeats.
+    pub repeated_instruction: Option<(u32, u32)>,
     /// How many of the payments each earlier job holds.
     pub held: BTreeMap<String, u64>,
     /// The first lines of such payments, and the job that holds each.
@@ -51,9 +53,14 @@ impl Findings {
     /// Adds the findings of other fingerprints.
     pub fn absorb(&mut self, other: Self) {
         self.id_may_repeat |= other.id_may_repeat;
+        self.note_instruction(other.repeated_instruction);
         other.held.into_iter().for_each(|(job, count)| *self.held.entry(job).or_default() += count);
         self.examples.extend(other.examples);
         self.examples = std::mem::take(&mut self.examples).into_iter().take(Screening::EXAMPLES).collect();
+    }
+
+    fn note_instruction(&mut self, lines: Option<(u32, u32)>) {
+        self.repeated_instruction = self.repeated_instruction.into_iter().chain(lines).min();
     }
 }
 
@@ -136,7 +143,9 @@ impl<'a> Screening<'a> {
             if range.is_empty() {
                 return Ok(());
             }
-            self.load(range, table, &id_may_repeat)?;
+            if let Some(lines) = self.load(range, table, &id_may_repeat)? {
+                findings.lock().expect("no holder panics").0.note_instruction(Some(lines));
+            }
             if id_may_repeat.load(Relaxed) {
                 return Ok(());
             }
@@ -193,19 +202,34 @@ impl<'a> Screening<'a> {
     ) -> Result<()> {
         self.own.0.iter().filter(|index| index.entries() > 0).try_for_each(|index| {
             let mut reader = index.reader(&self.ledger.disk, self.own.1)?;
-            reader.visit(range, |entry| if entry.is_of(Basis::InstructionId) { Ok(()) } else { each(entry) })
+            reader.visit(range, &mut each)
         })
     }
 
-    /// Twins share one slot, so that a million equal rows take no more room than one.
+    /// Twins share one slot, so that a million equal rows take no more room than one. An `InstrId` gets
+    /// none; if one is repeated, the lines of that are returned.
     fn load(
         &self,
         range: &RangeInclusive<u64>,
         table: &mut HashTable<Slot>,
         repeat: &AtomicBool,
-    ) -> Result<()> {
+    ) -> Result<Option<(u32, u32)>> {
         table.clear();
+        let (mut instructions, mut findings) = (HashTable::<Entry>::new(), Findings::default());
         self.visit_own(range, |entry| {
+            if entry.is_of(Basis::InstructionId) {
+                let first = instructions.entry(
+                    entry.instruction_hash(),
+                    |seen| seen.shares_instruction(entry),
+                    Entry::instruction_hash,
+                );
+                let first = &mut first.or_insert(*entry).into_mut().line;
+                findings.note_instruction(
+                    (*first != entry.line).then(|| (entry.line.max(*first), entry.line.min(*first))),
+                );
+                *first = entry.line.min(*first);
+                return Ok(());
+            }
             let must_differ = entry.is_of(Basis::EndToEndId) && !self.ids_are_distinct;
             let clashes = |slot: &Slot| {
                 slot.entry.fingerprint == entry.fingerprint && (must_differ || slot.entry.is_twin(entry))
@@ -218,7 +242,8 @@ impl<'a> Screening<'a> {
                 hashbrown::hash_table::Entry::Occupied(_) => {}
             }
             Ok(())
-        })
+        })?;
+        Ok(findings.repeated_instruction)
     }
 
     fn count_holds(

@@ -60,7 +60,14 @@ impl Pipeline<'_> {
                 renderer.facts(block, record.body(), |facts| {
                     let account = AccountTag::of(facts.ordering_account, is_debit);
                     accounts.push(account);
-                    Entry::push(entries, account, facts, record.amount, line, 0);
+                    Entry::push(
+                        entries,
+                        (account, &record.head()[..record.key_len()]),
+                        facts,
+                        record.amount,
+                        line,
+                        0,
+                    );
                 });
                 Ok(())
             },

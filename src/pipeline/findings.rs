@@ -88,6 +88,20 @@ impl Pipeline<'_> {
         Ok(())
     }
 
+    pub(super) fn report_repeated_instruction(&self, (line, earlier): (u32, u32)) -> Result<Error> {
+        let (inputs, lines) = (self.inputs()?, &self.progress.read);
+        let (input, line) = lines.locate(line);
+        Ok(Error::from(Fault {
+            file: inputs.list[input].name.clone(),
+            line,
+            column: "instruction_id".into(),
+            kind: "repeated_id".into(),
+            problem: format!("{} is in the same block and has the same id", describe(earlier, inputs, lines)),
+            cure: "give each payment one of its own, or none".into(),
+            ..Fault::default()
+        }))
+    }
+
     /// The error for a job some of whose payments earlier jobs hold. It shows a few of them.
     pub fn report_held(&self, findings: &Findings) -> Error {
         let total = findings.held.values().sum();

@@ -40,8 +40,8 @@ use serde::{Deserialize, Serialize};
 pub(crate) use budget::Budget;
 pub(crate) use checkpoint::{Checkpoint, Progress};
 pub(crate) use inputs::{Inputs, Mark, Named, Opener};
-pub use monitor::{Event, Stage};
 pub(crate) use monitor::Monitor;
+pub use monitor::{Event, Stage};
 pub(crate) use rejects::{Rejects, START as REJECTS_START};
 pub(crate) use sift::Intake;
 pub(crate) use split::asks_to_split;
@@ -282,6 +282,9 @@ impl<'a> Pipeline<'a> {
         };
         if repeats.id_may_repeat {
             return Err(sift::doubt());
+        }
+        if let Some(lines) = repeats.repeated_instruction {
+            return Err(self.report_repeated_instruction(lines)?);
         }
         if !repeats.held.is_empty() && self.settings.repeats != Repeats::Allow {
             return Err(self.report_held(&repeats));

@@ -210,10 +210,10 @@ impl Batch {
                 rendered.stated += totals;
                 accounts.push(account);
             }
-            let mut totals = Totals::default();
+            let (key, mut totals) = (&bytes[slice.head.clone()][..slice.key_len], Totals::default());
             for record in records(&bytes[slice.records.clone()]) {
                 renderer.payment(block, place, record.amount, record.body, text, |facts| {
-                    Entry::push(entries, account, facts, record.amount, record.line, place);
+                    Entry::push(entries, (account, key), facts, record.amount, record.line, place);
                 });
                 totals += Totals::one(record.amount);
                 place += 1;

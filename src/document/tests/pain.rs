@@ -76,7 +76,7 @@ fn an_amended_debit_without_ids_gets_one_made_up() {
         </DrctDbtTxInf>";
     assert_eq!(document[4], payment);
     for place in [0, 7, 1_000_000_000, u32::MAX] {
-        assert_eq!(place_of_instruction_id(&made_up_instruction_id(place)), Some(place));
+        assert_eq!(place_of_instruction_id(&crate::payment::made_up_instruction_id(place)), Some(place));
     }
 }
 
