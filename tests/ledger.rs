@@ -268,7 +268,10 @@ fn a_report_that_does_not_fit_changes_nothing() {
         (Report::new("OTHER", 2, "ACCP"), "no job"),
         (job.on_block(2, 0, "PART").payment("A", "RJCT").payment("C", "RJCT"), "line 7: \"C\""),
         (job.on_block(2, 0, "PART").payment("NOTPROVIDED", "RJCT"), "matches 2 payments"),
-        (job.report(2, "").block("NOTPROVIDED", "").instruction("NL35EXMP0000002002", "", "RJCT"), "more than one payment"),
+        (
+            job.report(2, "").block("NOTPROVIDED", "").instruction("NL35EXMP0000002002", "", "RJCT"),
+            "more than one payment",
+        ),
         (job.report(2, "").block("THEIR-OWN", "RJCT"), "no block"),
         (job.report(60 * 60, "RJCT"), "CreDtTm"),
     ];

@@ -275,3 +275,12 @@ fn the_loser_of_a_race_counts_the_winner() {
     assert_eq!(ids(&sandbox, "slow.xml"), ["slow-1"]);
     assert!(sandbox.read("bad.csv").contains("40.00 EUR left"));
 }
+
+#[test]
+fn a_payment_that_has_left_is_never_told_as_over_a_limit() {
+    let sandbox = with_rules(",total,EUR,10.00,");
+    let job = job_of(pay(&sandbox, "first", "10.00", "--rejects bad.csv"));
+    std::fs::remove_file(sandbox.path("first.xml")).unwrap();
+    build(&sandbox, "first", "--rejects bad.csv").exits(4).says(&job);
+    assert_eq!(sandbox.read("bad.csv").lines().count(), 1);
+}

@@ -39,15 +39,18 @@ impl Pipeline<'_> {
             self.scan(Content::Ids, |piece| judge.judge(piece))?;
             self.drop_fill()?;
             judge.verdicts.finish(&mut verdicts)?;
-            if self.settings.repeats == Repeats::Skip {
-                self.skip_repeats(&mut verdicts)?;
+            // A payment that an earlier job holds must never be told as over a limit, to be paid later.
+            let precedes_limits = self.limits.is_some() && self.settings.repeats == Repeats::Stop;
+            if !self.earlier.is_empty() && (self.settings.repeats == Repeats::Skip || precedes_limits) {
+                self.ask_ledger(&mut verdicts)?;
             }
             self.admit_payments(&mut verdicts)?;
         }
         Ok(verdicts)
     }
 
-    fn skip_repeats(&mut self, verdicts: &mut Vec<Run>) -> Result<()> {
+    /// Gives a verdict on each payment that an earlier job holds, or stops the job.
+    fn ask_ledger(&mut self, verdicts: &mut Vec<Run>) -> Result<()> {
         let (disk, spill, renderer) = (self.disk, self.spill.clone(), self.renderer());
         let (dir, name) = (self.target.index_dir.clone(), format!("{}.trial", self.target.index_name));
         let mut index =
@@ -79,8 +82,13 @@ impl Pipeline<'_> {
         let trial = [index.flush()?.clone()];
         drop(index);
         let mut writer = VerdictWriter::new(&spill, self.budget.verdicts)?;
-        self.screen(self.earlier, &trial, true, &mut |line| writer.push(line, &Verdict::AlreadyPaid))?;
+        let skips = self.settings.repeats == Repeats::Skip;
+        let mut on_held = |line| if skips { writer.push(line, &Verdict::AlreadyPaid) } else { Ok(()) };
+        let findings = self.screen(self.earlier, &trial, true, &mut on_held)?;
         disk.remove(&dir.join(name))?;
+        if !skips && !findings.held.is_empty() {
+            return Err(self.report_held(&findings));
+        }
         writer.finish(verdicts)
     }
 
