@@ -188,3 +188,22 @@ fn an_instruction_id_is_unique_in_its_block() {
     sandbox.run(&build("apart", "apart.csv")).exits(0);
     sandbox.run(&build("together", "together.csv")).exits(1).says("line 4: column instruction_id: line 2");
 }
+
+#[test]
+fn clean_removes_what_a_killed_check_has_left() {
+    let sandbox = Sandbox::new();
+    let mut check =
+        Running::start(sandbox.command().args(["check", "-", "--work-dir", "work"]).stdin(Stdio::piped()));
+    check.child.stdin.as_mut().unwrap().write_all(HEADER.as_bytes()).unwrap();
+    let folders =
+        || std::fs::read_dir(sandbox.path("work")).into_iter().flatten().map(|entry| entry.unwrap().path());
+    while !folders().any(|folder| folder.join("input-1.copy").exists()) {
+        assert!(check.child.try_wait().unwrap().is_none());
+        std::thread::sleep(std::time::Duration::from_millis(5));
+    }
+    sandbox.run("jobs clean --work-dir work").exits(0);
+    assert_eq!(folders().count(), 1);
+    drop(check);
+    sandbox.run("jobs clean --work-dir work").exits(0);
+    assert_eq!(folders().count(), 0);
+}

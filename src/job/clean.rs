@@ -41,6 +41,9 @@ impl Jobs {
             let Some(_lock) = state.try_lock(&key)? else { continue };
             sweep.command(&key, state.work_dir(&self.resources, &key)?)?;
         }
+        for root in BTreeSet::from([state.work_root(&self.resources)?, state.root.join("work")]) {
+            state.abandoned_folders(&root)?.iter().try_for_each(|dir| sweep.folder(dir))?;
+        }
         Ok(sweep.cleaned)
     }
 }
@@ -72,13 +75,12 @@ impl Sweep<'_> {
                 Err(_) => needs_work = true,
             }
         }
-        for dir in work_dirs.iter().filter(|_| !needs_work) {
-            self.note(dir, &self.state.disk.list(dir)?)?;
-            if !self.dry_run {
-                self.state.disk.remove_dir(dir)?;
-            }
-        }
-        Ok(())
+        work_dirs.iter().filter(|_| !needs_work).try_for_each(|dir| self.folder(dir))
+    }
+
+    fn folder(&mut self, dir: &Path) -> Result<()> {
+        self.note(dir, &self.state.disk.list(dir)?)?;
+        if self.dry_run { Ok(()) } else { self.state.disk.remove_dir(dir) }
     }
 
     fn spares(&self, job: &Job) -> Result<bool> {

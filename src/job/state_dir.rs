@@ -28,6 +28,20 @@ pub(crate) struct StateDir {
     pub ledger: Ledger,
 }
 
+/// Removed on drop. After a kill, its free lock tells `jobs clean` that it is litter.
+pub(crate) struct PrivateFolder {
+    dir: tempfile::TempDir,
+    _lock: Lock,
+}
+
+impl PrivateFolder {
+    const LOCK: &str = "lock";
+
+    pub fn path(&self) -> &Path {
+        self.dir.path()
+    }
+}
+
 /// The key of the command that a job belongs to.
 pub(crate) fn key_of(job: &str) -> &str {
     job.rsplit('-').next().unwrap_or(job)
@@ -79,12 +93,30 @@ impl StateDir {
     }
 
     /// A folder in `root` for a command that is no job. It goes when it is dropped.
-    pub fn private_folder(&self, root: &Path, command: &str) -> Result<tempfile::TempDir> {
+    pub fn private_folder(&self, root: &Path, command: &str) -> Result<PrivateFolder> {
         self.disk.create_dirs(root)?;
         let (prefix, mode) =
             (format!("{WORK_PREFIX}{command}-"), std::os::unix::fs::PermissionsExt::from_mode(0o700));
         let made = tempfile::Builder::new().prefix(&prefix).permissions(mode).tempdir_in(root);
-        made.map_err(|error| Error::io("create a folder in", root, &error))
+        let dir = made.map_err(|error| Error::io("create a folder in", root, &error))?;
+        // The lock gets its name only once it is held, so that `jobs clean` never finds it free.
+        let (held, named) = (dir.path().join("lock.new"), dir.path().join(PrivateFolder::LOCK));
+        let lock = self.disk.lock(&held)?;
+        self.disk.rename(&held, &named, true)?;
+        Ok(PrivateFolder { dir, _lock: lock })
+    }
+
+    /// The folders in `root` that [`StateDir::private_folder`] has made for a process that has died.
+    pub fn abandoned_folders(&self, root: &Path) -> Result<Vec<PathBuf>> {
+        let is_private =
+            |name: &&String| name.strip_prefix(WORK_PREFIX).is_some_and(|rest| rest.contains('-'));
+        let folders =
+            self.disk.list(root)?.iter().filter(is_private).map(|name| root.join(name)).collect::<Vec<_>>();
+        let is_abandoned = |dir: &PathBuf| {
+            let lock = dir.join(PrivateFolder::LOCK);
+            lock.exists() && self.disk.try_lock(&lock).is_ok_and(|lock| lock.is_some())
+        };
+        Ok(folders.into_iter().filter(is_abandoned).collect())
     }
 
     /// The keys that have ever been locked here and have a folder in `root`. Other state folders may share it.

@@ -29,6 +29,8 @@ pub(crate) struct Budget {
     /// The text that a worker renders at a time.
     pub batch_bytes: usize,
     pub stream_buffer_bytes: usize,
+    /// What the merge and the text that waits for the disk may hold together.
+    pub writing_bytes: usize,
     pub slab_entries: usize,
     /// The most work that a power cut can undo.
     pub checkpoint_interval: Duration,
@@ -125,7 +127,8 @@ impl Budget {
             sort,
             verdicts,
             batch_bytes: 320 << 10,
-            stream_buffer_bytes: (percent(16) / Buffers::COUNT).min(4 * MIB).next_multiple_of(BLOCK),
+            stream_buffer_bytes: (percent(16) / Buffers::LEAST).min(4 * MIB).next_multiple_of(BLOCK),
+            writing_bytes: percent(58),
             slab_entries: (percent(20) / 64).min(1 << 19),
             checkpoint_interval: Duration::from_secs(2),
             checkpoint_bytes: 32 << 20,

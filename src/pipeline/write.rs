@@ -165,7 +165,8 @@ impl Pipeline<'_> {
         let payments = self.intake().tally.payments;
         let is_large = self.expected_bytes(written) > 64 << 20;
         let huge_pages = is_large && budget.stream_buffer_bytes >= 4 << 20;
-        let buffers = Buffers::new(budget.stream_buffer_bytes, huge_pages)?;
+        let backlog = budget.writing_bytes.saturating_sub(fill.runs.iter().map(Run::memory).sum());
+        let buffers = Buffers::new(budget.stream_buffer_bytes, backlog, huge_pages);
         let index = self.form.is_payments().then(|| {
             let index = written.index.clone().unwrap_or_else(|| Index::new(target.index_name.clone()));
             IndexWriter::open(self.disk, &target.index_dir, index, budget.slab_entries, huge_pages)
@@ -182,7 +183,7 @@ impl Pipeline<'_> {
         let mut batches: Vec<_> = (0..budget.threads).map(|_| Batch::default()).collect();
         loop {
             let (started, first_place) = (Instant::now(), written.slicer.place);
-            let last_place = first_place + self.payments_to_checkpoint(written);
+            let last_place = first_place + self.payments_to_checkpoint(written)?;
             let Written { slicer, output, .. } = written;
             let take = |batch: &mut Batch| {
                 let is_due = slicer.place >= last_place || started.elapsed() >= budget.checkpoint_interval;
@@ -221,15 +222,22 @@ impl Pipeline<'_> {
         }
     }
 
-    /// Work files go only behind a checkpoint, so a tight disk calls for many. Else a few let them shrink.
-    fn payments_to_checkpoint(&self, written: &Written) -> u64 {
+    /// Work files go only behind a checkpoint, so a tight disk calls for many. Else a few let them shrink,
+    /// spaced so that one's sync builds up a backlog that lasts until the next.
+    fn payments_to_checkpoint(&self, written: &Written) -> Result<u64> {
         let (expected, payments) = (self.expected_bytes(written), self.intake().tally.payments);
-        let free = self.disk.free_bytes(parent(&self.target.output)).unwrap_or(u64::MAX);
+        let spacing =
+            (2 * self.budget.writing_bytes as u64).max(256 << 20) >> u32::from(written.payments() == 0);
         let holds_files = !self.progress.runs().all(Run::is_in_memory);
-        let mut bytes = if holds_files { (expected / 4).max(self.budget.checkpoint_bytes) } else { u64::MAX };
-        if free < expected.saturating_sub(written.bytes()).saturating_mul(2) {
-            bytes = bytes.min((free / 4).max(self.budget.checkpoint_bytes / 64));
+        let mut bytes =
+            if holds_files { spacing.min(expected / 4).max(self.budget.checkpoint_bytes) } else { u64::MAX };
+        let free = || self.disk.free_bytes(parent(&self.target.output)).unwrap_or(u64::MAX);
+        let unwritten =
+            expected.saturating_sub(written.bytes()) + written.bytes().min(self.budget.writing_bytes as u64);
+        if free() < unwritten.saturating_mul(2) {
+            self.background.wait()?;
+            bytes = bytes.min((free() / 4).max(self.budget.checkpoint_bytes / 64));
         }
-        share_of(payments, bytes, expected).min(payments)
+        Ok(share_of(payments, bytes, expected).min(payments))
     }
 }

@@ -1,6 +1,8 @@
 //! Sorts and groups one partition of a wave.
 
-use super::bucket::{Bucket, prefetch_record};
+use std::ops::Range;
+
+use super::bucket::{Bucket, Group, prefetch_record};
 use super::run::RunWriter;
 use super::{Piece, Record, Totals};
 use crate::error::Result;
@@ -22,24 +24,26 @@ pub(super) struct Orderer {
     ranked: Vec<Ranked>,
     /// The line of each record above its offset in the arena, in output order.
     slots: Vec<u64>,
-    records: Vec<u8>,
 }
 
 impl Orderer {
     /// Only the groups are compared. Records reach their places by counting.
-    pub fn write_sorted(
-        &mut self,
-        buckets: &mut [&mut Bucket],
-        arena: &[u8],
-        writer: &mut RunWriter,
-    ) -> Result<()> {
+    pub fn sort(&mut self, buckets: &mut [&mut Bucket]) {
         self.ranked.clear();
         for (lane, bucket) in (0..).zip(buckets.iter()) {
             self.ranked.extend(bucket.starts().map(|start| Ranked { word: 0, lane, start }));
         }
         sort_by_head(&mut self.ranked, 0, &|r| buckets[r.lane as usize].group(r.start).1);
         self.place_records(buckets);
-        self.write(buckets, arena, writer)
+        let mut start = 0;
+        for lanes in groups(&self.ranked, buckets) {
+            let end = group_of(buckets, &lanes[lanes.len() - 1]).0.count as usize;
+            // Each lane's records are in order already, and the stable sort merges such stretches.
+            if lanes.len() > 1 {
+                self.slots[start..end].sort();
+            }
+            start = end;
+        }
     }
 
     /// Afterwards each group's count is where its slots end.
@@ -61,42 +65,60 @@ impl Orderer {
         }
     }
 
-    fn write(&mut self, buckets: &[&mut Bucket], arena: &[u8], writer: &mut RunWriter) -> Result<()> {
-        let Self { ranked, slots, records } = self;
-        let group_of = |r: &Ranked| buckets[r.lane as usize].group(r.start);
-        let (mut next, mut groups_done) = (0, 0);
-        for lanes in
-            ranked.chunk_by(|a, b| a.lane != b.lane && a.word == b.word && group_of(a).1 == group_of(b).1)
-        {
+    /// Writes a range of the sorted records. A group's totals go with its first record.
+    pub fn write(
+        &self,
+        buckets: &[&mut Bucket],
+        arena: &[u8],
+        range: Range<usize>,
+        writer: &mut RunWriter,
+    ) -> Result<()> {
+        let (Self { ranked, slots }, mut records) = (self, Vec::new());
+        let (mut start, mut groups_done) = (0, 0);
+        for lanes in groups(ranked, buckets) {
             groups_done += lanes.len();
             if let Some(ahead) = ranked.get(groups_done + AHEAD) {
                 buckets[ahead.lane as usize].prefetch_group(ahead.start);
             }
-            let (last, head) = group_of(&lanes[lanes.len() - 1]);
-            let (start, end) = (next, last.count as usize);
-            // Each lane's records are in order already, and the stable sort merges such stretches.
-            slots[start..end].sort();
-            let group =
-                Totals { count: (end - start) as u64, sum: lanes.iter().map(|r| group_of(r).0.sum).sum() };
-            while next < end {
+            let (last, head) = group_of(buckets, &lanes[lanes.len() - 1]);
+            let whole = std::mem::replace(&mut start, last.count as usize)..start;
+            let ours = whole.start.max(range.start)..whole.end.min(range.end);
+            let mut group = Totals::default();
+            if ours.start == whole.start {
+                group = Totals {
+                    count: whole.len() as u64,
+                    sum: lanes.iter().map(|r| group_of(buckets, r).0.sum).sum(),
+                };
+            }
+            let mut next = ours.start;
+            while next < ours.end {
                 let (first, room) = (next, writer.room());
                 records.clear();
-                while next < end && (next == first || records.len() < room) {
+                while next < ours.end && (next == first || records.len() < room) {
                     if let Some(&ahead) = slots.get(next + AHEAD) {
                         prefetch_record(arena.as_ptr().wrapping_add(ahead as u32 as usize));
                     }
                     records.extend_from_slice(Record::first_of(&arena[slots[next] as u32 as usize..]));
                     next += 1;
                 }
-                let count = (next - first) as u64;
-                writer.push(
-                    &Piece { head, key_len: last.key_len as usize, group, count, records },
-                    first > start,
-                )?;
+                let (key_len, count) = (last.key_len as usize, (next - first) as u64);
+                writer.push(&Piece { head, key_len, group, count, records: &records }, first > ours.start)?;
             }
         }
         Ok(())
     }
+}
+
+#[inline]
+fn group_of<'a>(buckets: &'a [&mut Bucket], ranked: &Ranked) -> (Group, &'a [u8]) {
+    buckets[ranked.lane as usize].group(ranked.start)
+}
+
+/// Each group, as the lanes that have records of it.
+fn groups<'a>(ranked: &'a [Ranked], buckets: &[&mut Bucket]) -> impl Iterator<Item = &'a [Ranked]> {
+    ranked.chunk_by(|a, b| {
+        a.lane != b.lane && a.word == b.word && group_of(buckets, a).1 == group_of(buckets, b).1
+    })
 }
 
 /// Sorts heads that agree up to `depth`, eight bytes at a time, so that few comparisons leave the array.

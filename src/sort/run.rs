@@ -57,6 +57,11 @@ impl Run {
         on_disk.iter().enumerate().map(|(index, &bytes)| (self.name(index), bytes))
     }
 
+    /// What it takes in memory while it is merged.
+    pub fn memory(&self) -> usize {
+        self.largest_frame + self.held.as_ref().map_or(0, |frames| frames.len())
+    }
+
     /// Whether one merge can read them all in `memory`.
     pub fn fit(runs: &[Self], memory: usize) -> bool {
         runs.len() <= 2 || runs.iter().map(|run| run.largest_frame).sum::<usize>() <= memory

@@ -104,16 +104,24 @@ impl Wave {
                 .zip(&mut lane.buckets)
                 .for_each(|(partition, bucket)| partition.push(bucket));
         }
-        let mut tasks: Vec<_> = partitions.into_iter().zip(&mut self.orderers).enumerate().collect();
-        // The largest goes first, so that the others fill the time that it takes.
-        tasks.sort_by_key(|(_, (buckets, _))| {
-            usize::MAX - buckets.iter().map(|b| b.entries.len()).sum::<usize>()
-        });
-        let runs = tasks.into_par_iter().with_max_len(1).map(|(partition, (mut buckets, orderer))| {
-            let mut writer = RunWriter::new(spill, partition, &self.sizes);
-            let written = orderer.write_sorted(&mut buckets, &self.arena, &mut writer);
+        let count =
+            |buckets: &[&mut Bucket]| buckets.iter().map(|bucket| bucket.entries.len()).sum::<usize>();
+        let total: usize = partitions.iter().map(|buckets| count(buckets)).sum();
+        let threads = rayon::current_num_threads().min(self.sizes.partitions);
+        let tasks = partitions.into_par_iter().zip(&mut self.orderers).enumerate().with_max_len(1);
+        let runs = tasks.flat_map_iter(|(partition, (mut buckets, orderer))| {
+            orderer.sort(&mut buckets);
+            // A partition with a hot key is written as several runs, so that no thread is left idle.
+            let records = count(&buckets);
+            let shares = ((records * threads + total / 2) / total.max(1)).max(1);
+            let written = (0..shares).into_par_iter().map(|share| {
+                let mut writer = RunWriter::new(spill, partition, &self.sizes);
+                let range = records * share / shares..records * (share + 1) / shares;
+                orderer.write(&buckets, &self.arena, range, &mut writer).and_then(|()| writer.finish())
+            });
+            let written: Vec<_> = written.collect();
             buckets.into_iter().for_each(Bucket::clear);
-            written.and_then(|()| writer.finish())
+            written
         });
         runs.collect::<Vec<_>>().into_iter().filter_map(Result::transpose).collect()
     }

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::sync::{Arc, Mutex, mpsc};
+use std::time::Duration;
 
 use memmap2::MmapMut;
 
@@ -9,27 +10,49 @@ use super::{Access, BLOCK, Background, Disk, Extent, File, large_buffer};
 use crate::error::Result;
 
 /// The buffers that the streams of one job share.
+///
+/// A few are enough while writes flow. But a disk that is syncing takes none, so then more are made,
+/// and the work goes on into a backlog that keeps the disk busy afterwards.
 pub(crate) struct Buffers {
-    free: Mutex<mpsc::Receiver<MmapMut>>,
+    bytes: usize,
+    most: usize,
+    huge_pages: bool,
+    pool: Mutex<Pool>,
     home: mpsc::Sender<MmapMut>,
+}
+
+struct Pool {
+    free: mpsc::Receiver<MmapMut>,
+    made: usize,
+    /// Whether none has come back for a while.
+    is_stalled: bool,
 }
 
 impl Buffers {
     /// One is filled while the others are written.
-    pub const COUNT: usize = 4;
+    pub const LEAST: usize = 4;
+    /// Longer than one write takes.
+    const PATIENCE: Duration = Duration::from_millis(6);
 
     /// Each holds `bytes`, a multiple of [`BLOCK`] and at least two of them.
-    pub fn new(bytes: usize, huge_pages: bool) -> Result<Self> {
+    pub fn new(bytes: usize, backlog_bytes: usize, huge_pages: bool) -> Self {
         let (home, free) = mpsc::channel();
-        for _ in 0..Self::COUNT {
-            let _ = home.send(large_buffer(bytes, huge_pages)?);
-        }
-        Ok(Self { free: Mutex::new(free), home })
+        let pool = Mutex::new(Pool { free, made: 0, is_stalled: false });
+        Self { bytes, most: Self::LEAST.max(backlog_bytes / bytes), huge_pages, pool, home }
     }
 
-    fn take(&self) -> Lent {
-        let buffer = self.free.lock().expect("no taker panics").recv().expect("we hold a sender");
-        Lent { buffer: Some(buffer), home: self.home.clone() }
+    fn take(&self) -> Result<Lent> {
+        let pool = &mut *self.pool.lock().expect("no taker panics");
+        let patience = match pool.made {
+            made if made == self.most => Duration::MAX,
+            made if made < Self::LEAST || pool.is_stalled => Duration::ZERO,
+            _ => Self::PATIENCE,
+        };
+        let returned = pool.free.recv_timeout(patience).ok();
+        pool.is_stalled = returned.is_none() && pool.made >= Self::LEAST;
+        pool.made += usize::from(returned.is_none());
+        let buffer = returned.map_or_else(|| large_buffer(self.bytes, self.huge_pages), Ok)?;
+        Ok(Lent { buffer: Some(buffer), home: self.home.clone() })
     }
 }
 
@@ -73,7 +96,7 @@ impl<'a> Stream<'a> {
         background: &'a Background,
         buffers: &'a Buffers,
     ) -> Result<Self> {
-        let mut buffer = buffers.take();
+        let mut buffer = buffers.take()?;
         let filled = keep.bytes as usize % BLOCK;
         let offset = keep.bytes - filled as u64;
         if filled > 0 {
@@ -112,7 +135,7 @@ impl<'a> Stream<'a> {
     /// Queues the buffer, padded to whole blocks. A last, partial block is written again with the next.
     fn hand_over(&mut self) -> Result<()> {
         let (whole, padded) = (self.filled - self.filled % BLOCK, self.filled.next_multiple_of(BLOCK));
-        let mut full = std::mem::replace(&mut self.buffer, self.buffers.take());
+        let mut full = std::mem::replace(&mut self.buffer, self.buffers.take()?);
         self.buffer.bytes()[..self.filled - whole].copy_from_slice(&full.bytes()[whole..self.filled]);
         full.bytes()[self.filled..padded].fill(0);
         let (file, offset) = (self.file.clone(), self.offset);

@@ -125,7 +125,7 @@ fn the_linux_calls_and_the_portable_ones_agree() {
         disk.create_dirs(&dir).unwrap();
 
         let bytes: Vec<u8> = (0..5 * BLOCK + 17).map(|at| (at % 251) as u8).collect();
-        let (background, buffers) = (Background::new(true), Buffers::new(2 * BLOCK, !portable).unwrap());
+        let (background, buffers) = (Background::new(true), Buffers::new(2 * BLOCK, 16 * BLOCK, !portable));
         let mut kept = Extent::default();
         for piece in bytes.chunks(2 * BLOCK + 100) {
             let mut stream = Stream::open(&disk, &staged, kept, &background, &buffers).unwrap();

@@ -10,7 +10,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
-use tempfile::{NamedTempFile, TempDir};
+use tempfile::NamedTempFile;
 
 use super::Jobs;
 use super::build::Host;
@@ -56,7 +56,7 @@ struct Exporter<'a> {
     claim: &'a Claim,
     export: &'a Export,
     output: &'a Path,
-    scratch: TempDir,
+    scratch: super::state_dir::PrivateFolder,
 }
 
 impl Jobs {
