@@ -207,3 +207,18 @@ fn clean_removes_what_a_killed_check_has_left() {
     sandbox.run("jobs clean --work-dir work").exits(0);
     assert_eq!(folders().count(), 0);
 }
+
+#[test]
+fn a_garbled_correction_never_lets_the_old_version_through() {
+    let sandbox = Sandbox::new();
+    let versioned = |row: String, version: &str| row.replace('\n', &format!(",{version}\n"));
+    let start = versioned(HEADER.into(), "v")
+        + &versioned(row("A", "10.00"), "1")
+        + &versioned(row("B", "5.00"), "1");
+    for correction in [row("A", "20,00"), row("A", "20.00").replace("DE40", "DE41")] {
+        sandbox.write("in.csv", start.clone() + &versioned(correction, "2"));
+        for flags in ["", " --rejects bad.csv"] {
+            sandbox.run(&build("out", &format!("in.csv --keep-latest v{flags}"))).exits(1).says("line 4");
+        }
+    }
+}

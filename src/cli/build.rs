@@ -14,7 +14,7 @@ use super::terminal::{Terminal, count};
 #[command(after_help = super::EXIT_STATUSES)]
 pub(super) struct Build {
     /// The document to write
-    #[arg(short, long, value_name = "OUT.xml")]
+    #[arg(short, long, value_name = "OUT.xml", value_parser = file_name)]
     output: PathBuf,
     #[command(flatten)]
     job: Job,
@@ -32,6 +32,7 @@ pub(super) struct Check {
 #[derive(Args)]
 pub(super) struct Init {
     /// A sample of the input
+    #[arg(value_parser = file_name)]
     input: PathBuf,
     #[command(flatten)]
     flags: JobFlags,
@@ -51,6 +52,10 @@ pub(super) struct Job {
     inputs: Vec<PathBuf>,
     #[command(flatten)]
     flags: JobFlags,
+}
+
+fn file_name(text: &str) -> Result<PathBuf, &'static str> {
+    if text == "-" { Err("this must be a file, not a standard stream") } else { Ok(text.into()) }
 }
 
 impl Job {
@@ -108,8 +113,12 @@ pub(super) fn show_summary(summary: &Summary, format: Format, terminal: &Termina
     if summary.faults.total > 0 {
         terminal.warn(&format!("note: these rows are set aside:\n{}", summary.faults));
     }
-    terminal
-        .show(summary, |summary| describe(summary, if format == Format::Xml { "row" } else { "payment" }));
+    let noun = match format {
+        Format::Xml => "row",
+        Format::Debit08 | Format::Debit02 => "direct debit",
+        Format::Transfer09 | Format::Transfer03 => "transfer",
+    };
+    terminal.show(summary, |summary| describe(summary, noun));
 }
 
 fn describe(summary: &Summary, noun: &str) -> String {

@@ -89,7 +89,9 @@ impl Summary {
         let intake = pipeline.intake();
         let mut warnings = inputs.map(input_warnings).unwrap_or_default();
         warnings.extend(intake.totals_rows.iter().map(|&(line, _)| {
-            format!("line {} is a row of totals, and is not paid", pipeline.progress.read.locate(line).1)
+            let (input, line) = pipeline.progress.read.locate(line);
+            let name = inputs.map_or("the input", |inputs| &inputs.list[input].name);
+            format!("{name}: line {line} is a row of totals, and is not paid")
         }));
         warnings.extend(intake.tally.warnings());
         warnings.extend(pipeline.limits_warning());

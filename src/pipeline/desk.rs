@@ -22,7 +22,7 @@ pub(super) struct Brief<'a> {
 #[derive(Default)]
 #[repr(align(128))]
 pub(super) struct Desk {
-    batch: Batch,
+    pub batch: Batch,
     pub sifter: Sifter,
     pub id: IdRecord,
     pub charges: Charges,
@@ -79,7 +79,7 @@ impl Worker<'_> {
                     Record { line, amount: record.amount, body: record.body() },
                 )
             }),
-            Content::Ids => batch.rows(|line, row, _| match id.fill(&inputs.list[input].binding, row) {
+            Content::Ids => batch.rows(|line, row, _| match id.fill(&inputs.list[input].binding, row)? {
                 Some((head, key_len)) => push(head, key_len, Record { line, amount: 0, body: &[] }),
                 None => Ok(()),
             }),

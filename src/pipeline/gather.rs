@@ -37,7 +37,10 @@ impl Pipeline<'_> {
     /// Finishes the current fill. Under a cap, returns a survey of its window and how much of that fits.
     pub(super) fn gather(&mut self) -> Result<(Survey, u64)> {
         let mut desks: Vec<_> = (0..self.budget.threads).map(|_| Desk::default()).collect();
-        desks.iter_mut().for_each(|desk| desk.id.has_versions = self.settings.keep_latest.is_some());
+        for Desk { id, .. } in &mut desks {
+            (id.has_versions, id.sets_aside) =
+                (self.settings.keep_latest.is_some(), self.settings.rejects.is_some());
+        }
         let room = if self.current().mark.is_complete { 0 } else { self.read_waves(&mut desks)? };
         self.within_cap(|pipeline| pipeline.compact(pipeline.budget.sort.merge_bytes))?;
         let mut survey = Survey::default();

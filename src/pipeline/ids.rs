@@ -4,7 +4,7 @@ use xxhash_rust::xxh3::Xxh3Default;
 
 use super::verdicts::{Verdict, VerdictWriter};
 use crate::document::{Binding, Checked, Record, Tally};
-use crate::error::{Fault, Result};
+use crate::error::{Error, Fault, Result};
 use crate::input::Row;
 use crate::sort::{Piece, records};
 
@@ -15,6 +15,8 @@ const CONTENT_BYTES: usize = 16;
 #[derive(Default)]
 pub(super) struct IdRecord {
     pub has_versions: bool,
+    /// Whether bad rows are set aside while the rest is paid.
+    pub sets_aside: bool,
     head: Vec<u8>,
     record: Record,
     tally: Tally,
@@ -23,30 +25,49 @@ pub(super) struct IdRecord {
 
 impl IdRecord {
     /// The head and the length of its key; `None` for a row with no id.
-    pub fn fill(&mut self, binding: &Binding, row: &Row) -> Option<(&[u8], usize)> {
-        let Self { head, record, .. } = self;
-        head.clear();
-        binding.payment_id(row, head)?;
-        let key_len = head.len();
+    pub fn fill(&mut self, binding: &Binding, row: &Row) -> Result<Option<(&[u8], usize)>> {
+        self.head.clear();
+        let has_id = binding.payment_id(row, &mut self.head).is_some();
+        let key_len = self.head.len();
         if self.has_versions {
-            // A version that cannot be read might be the newest. Its row is bad, so none is paid.
-            match binding.version(row) {
-                Ok(version) => head.extend([1].into_iter().chain(version.map(|byte| !byte))),
-                Err(_) => head.push(0),
-            }
-            // The checked form, so that one payment from a workbook and from CSV is one row.
-            let mut content = Xxh3Default::new();
-            if matches!(binding.check(row, record, &mut self.tally, &mut self.faults), Checked::Good) {
-                [record.head(), &record.amount.to_le_bytes(), record.body()]
-                    .iter()
-                    .for_each(|part| content.update(part));
-            } else {
-                content.update(row.cells().collect::<Vec<_>>().join("\0").as_bytes());
-            }
             self.faults.clear();
-            head.extend(content.digest128().to_le_bytes());
+            let checked = binding.check(row, &mut self.record, &mut self.tally, &mut self.faults);
+            if let Some(fault) = self.fault_in_key(row).filter(|_| self.sets_aside) {
+                let why = "With --keep-latest this row cannot be set aside: it may correct any payment, which would then be paid.";
+                return Err(Error::from(fault.clone()).and(why));
+            }
+            self.append_version(binding, row, checked);
         }
-        Some((head, key_len))
+        Ok(has_id.then_some((&self.head, key_len)))
+    }
+
+    /// The fault of a row whose cells may have slipped, or whose ordering account is mistyped.
+    fn fault_in_key(&self, row: &Row) -> Option<&Fault> {
+        let account = self.head.split(|&byte| byte == 0).next().filter(|_| !self.head.is_empty());
+        self.faults.iter().find(|fault| match row.defect {
+            Some(defect) => !defect.kind.starts_with("hidden"),
+            None => account
+                .is_some_and(|account| fault.value.replace(' ', "").as_bytes().eq_ignore_ascii_case(account)),
+        })
+    }
+
+    fn append_version(&mut self, binding: &Binding, row: &Row, checked: Checked) {
+        let Self { head, record, .. } = self;
+        // A version that cannot be trusted might be the newest. Its row is bad, so none is paid.
+        match binding.version(row).ok().filter(|_| row.defect.is_none()) {
+            Some(version) => head.extend([1].into_iter().chain(version.map(|byte| !byte))),
+            None => head.push(0),
+        }
+        // The checked form, so that one payment from a workbook and from CSV is one row.
+        let mut content = Xxh3Default::new();
+        if checked == Checked::Good {
+            [record.head(), &record.amount.to_le_bytes(), record.body()]
+                .iter()
+                .for_each(|part| content.update(part));
+        } else {
+            content.update(row.cells().collect::<Vec<_>>().join("\0").as_bytes());
+        }
+        head.extend(content.digest128().to_le_bytes());
     }
 }
 

@@ -7,6 +7,7 @@ use crate::error::{Cause, Result};
 use crate::storage::Disk;
 
 type Flat = (Vec<u8>, u32, u64, Vec<u8>);
+type Groups = BTreeMap<Vec<u8>, Totals>;
 
 const TINY: Sizes = Sizes {
     label: 'p',
@@ -42,7 +43,7 @@ fn spill_all(input: &[Flat], spill: &Spill, rng: &mut fastrand::Rng) -> Result<V
     Ok(runs)
 }
 
-fn read_all(spill: &Spill, runs: &[Run], from: &Position) -> Result<(Vec<Flat>, BTreeMap<Vec<u8>, Totals>)> {
+fn read_all(spill: &Spill, runs: &[Run], from: &Position) -> Result<(Vec<Flat>, Groups)> {
     let (mut flat, mut totals) = (Vec::new(), BTreeMap::new());
     Merge::new(spill, runs, from)?.for_each(|piece| {
         totals.entry(piece.head.to_vec()).or_insert(piece.group);
