@@ -17,10 +17,22 @@ impl Likeness {
     pub const CERTAIN: usize = 3;
 
     fn of<'c>(cells: impl Iterator<Item = &'c str>, is_known: &dyn Fn(&str) -> bool) -> Self {
-        cells.map(str::trim).filter(|cell| !cell.is_empty()).fold(Self::default(), |sum, cell| Self {
-            known: sum.known + usize::from(is_known(cell)),
-            filled: sum.filled + 1,
-        })
+        let cells = cells.map(str::trim).filter(|cell| !cell.is_empty());
+        let (mut likeness, mut after_known) = (Self::default(), false);
+        let (mut has_iban, mut has_labelled_number, mut has_names_in_a_row) = (false, false, false);
+        for cell in cells {
+            let known = is_known(cell);
+            has_iban |= looks_like_iban(cell);
+            has_labelled_number |= after_known && cell.bytes().all(|byte| b"0123456789.,-/ ".contains(&byte));
+            has_names_in_a_row |= after_known && known;
+            likeness = Self { known: likeness.known + usize::from(known), filled: likeness.filled + 1 };
+            after_known = known;
+        }
+        // A title of labels and values, such as "Payer | Example Works | IBAN | DE40...", must give way.
+        if has_iban || (has_labelled_number && !has_names_in_a_row) {
+            likeness.known = likeness.known.min(1);
+        }
+        likeness
     }
 
     /// Whether this row is the header, and `above` a part of the title.
@@ -32,6 +44,15 @@ impl Likeness {
             self.known == above.known && self.filled >= 2 * above.filled.max(1)
         }
     }
+}
+
+fn looks_like_iban(cell: &str) -> bool {
+    let compact: Vec<_> = cell.bytes().filter(|&byte| byte != b' ').take(35).collect();
+    (15..=34).contains(&compact.len())
+        && compact[..2].iter().all(u8::is_ascii_alphabetic)
+        && compact[2..4].iter().all(u8::is_ascii_digit)
+        && compact.iter().all(u8::is_ascii_alphanumeric)
+        && compact.iter().filter(|byte| byte.is_ascii_digit()).count() >= 8
 }
 
 /// Is shown the rows that are not empty, from the top.

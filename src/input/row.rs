@@ -8,12 +8,24 @@ pub(crate) enum CellKind {
     Text,
     /// A typed number, written with a decimal point and neither grouping nor exponent.
     Number,
+    /// Such a number, whose format shows this currency code or symbol: UTF-8, filled up with spaces.
+    Money([u8; 3]),
     /// A typed whole number with more digits than a spreadsheet keeps: useless as an id.
     RoundedNumber,
     /// A typed date, written `YYYY-MM-DD`, with `THH:MM:SS` if it has a time of day.
     Date,
     /// No value at all: a formula's error such as `#REF!`, or a nested JSON value.
     Unusable,
+}
+
+impl CellKind {
+    /// The currency that the cell's format shows, or nothing.
+    pub fn sign(&self) -> &str {
+        match self {
+            Self::Money(sign) => str::from_utf8(sign).unwrap_or_default().trim_end(),
+            _ => "",
+        }
+    }
 }
 
 /// Why a row as a whole cannot be trusted: a wrong number of cells, a stray quote, a hidden row.

@@ -146,13 +146,30 @@ fn read_with(text: &str, mark: u8) -> Option<Decimal> {
 
 const SYMBOLS: &str = "€$£¥";
 
-pub(super) fn is_currency_sign(sign: &str) -> bool {
+/// The code or the symbol that a word stands for, in any letter case.
+pub(super) fn currency_sign(word: &str) -> Option<String> {
+    match word.to_ascii_uppercase() {
+        word if matches!(word.as_str(), "EURO" | "EUROS") => Some("EUR".into()),
+        word => is_currency_sign(&word).then_some(word),
+    }
+}
+
+/// Whether two codes or symbols can mean one currency.
+pub(super) fn signs_agree(one: &str, other: &str) -> bool {
+    let fits = |sign, code: &str| code.as_bytes().try_into().is_ok_and(|code| sign_fits(sign, code));
+    one == other || fits(one, other) || fits(other, one)
+}
+
+fn is_currency_sign(sign: &str) -> bool {
     (sign.chars().count() == 1 && SYMBOLS.contains(sign)) || Currency::from_code(sign).is_some()
 }
 
 /// Whether a code or a symbol beside an amount can mean this currency.
 pub(crate) fn sign_fits(sign: &str, currency: [u8; 3]) -> bool {
-    let by_symbol = |currency: Currency| SYMBOLS.contains(sign) && currency.symbol().symbol.contains(sign);
+    let by_symbol = |currency: Currency| {
+        let symbol = currency.symbol().symbol;
+        symbol.trim_end_matches('.') == sign || (SYMBOLS.contains(sign) && symbol.contains(sign))
+    };
     sign.as_bytes() == currency
         || (sign, &currency) == ("€", b"EUR")
         || known(currency).is_some_and(by_symbol)

@@ -1,6 +1,7 @@
 //! What people call the fields, and how a name finds its column.
 
 use super::Field::{self, *};
+use super::amount::currency_sign;
 use crate::error::{Error, Result};
 
 /// How surely a header names a field.
@@ -18,14 +19,13 @@ pub(super) enum Likeness {
 fn synonyms(field: Field) -> (&'static str, &'static str) {
     match field {
         Amount => (
-            "betrag zahlbetrag zahlungsbetrag uberweisungsbetrag auszahlungsbetrag lastschriftbetrag \
-             paymentamount instructedamount",
-            "summe beitrag auszahlung netpay",
+            "betrag zahlbetrag zahlungsbetrag uberweisungsbetrag auszahlungsbetrag paymentamount instructedamount",
+            "summe beitrag auszahlung netto netpay",
         ),
-        Currency => ("wahrung ccy currencycode wkz wahrungscode", ""),
+        Currency => ("wahrung ccy currencycode wkz whg wahrg wahrungscode", ""),
         Date => (
-            "ausfuhrungsdatum ausfuhrungstermin ausfuhrung zahlungsdatum zahldatum einzugsdatum paymentdate \
-             requestedexecutiondate requestedcollectiondate",
+            "ausfuhrungsdatum ausfuhrungstermin ausfuhrung zahlungsdatum zahldatum paymentdate \
+             requestedexecutiondate",
             "date datum termin duedate falligkeit falligkeitsdatum falligam valuedate valuta",
         ),
         EndToEndId => ("endtoend e2eid endtoendreference endtoendreferenz endezuendereferenz", "paymentid"),
@@ -50,6 +50,38 @@ fn synonyms(field: Field) -> (&'static str, &'static str) {
         ),
         _ => ("", ""),
     }
+}
+
+/// Further usual headers, which only a file of direct debits has.
+fn debit_synonyms(field: Field) -> &'static str {
+    match field {
+        Amount => "lastschriftbetrag einzugsbetrag",
+        Date => "einzugsdatum einzugstermin lastschriftdatum collectiondate requestedcollectiondate",
+        _ => "",
+    }
+}
+
+/// Whether a header shows that its file is meant to collect money, not to pay it.
+pub(super) fn speaks_of_debits(header: &str) -> bool {
+    match field_of(header, true) {
+        Some((Amount | Date, _)) => field_of(header, false).is_none(),
+        Some((MandateId, _) | (MandateDate, Likeness::Usual | Likeness::Exact)) => true,
+        // In transfers, "creditor_id" may well be a supplier's number.
+        Some((CreditorId, likeness)) => likeness == Likeness::Usual,
+        _ => false,
+    }
+}
+
+pub(super) fn is_first_name(header: &str) -> bool {
+    among("vorname vornamen firstname firstnames givenname givennames forename forenames", &loose(header))
+}
+
+pub(super) fn is_last_name(header: &str) -> bool {
+    among("name nachname familienname zuname lastname surname familyname", &loose(header))
+}
+
+fn among(words: &str, name: &str) -> bool {
+    words.split_whitespace().any(|word| word == name)
 }
 
 /// The words for one detail of a party, as in "IBAN des Empfängers" or "Payee name".
@@ -84,16 +116,29 @@ pub(crate) fn loose(header: &str) -> String {
     letters.collect::<String>().replace('ä', "a").replace('ö', "o").replace('ü', "u").replace('ß', "ss")
 }
 
-/// The currency in a header like "Betrag (EUR)" or "Amount in €", and the header without it.
-pub(super) fn split_currency(header: &str) -> (&str, Option<&str>) {
-    let bare = header.trim_end_matches([' ', ')', ']']);
-    match bare.rsplit_once([' ', '(', '[', '_']) {
-        Some((name, sign)) if super::amount::is_currency_sign(sign) => {
-            let name = name.trim_end();
-            (name.strip_suffix(" in").unwrap_or(name), Some(sign))
+/// A header like "Betrag (EUR)", "amount_usd" or "$ Amount" without its currency, and that currency.
+pub(super) fn split_currency(header: &str) -> (String, Option<String>) {
+    let mut words = Vec::<String>::new();
+    let mut previous = ' ';
+    for c in header.chars() {
+        // A word also ends within "AmountUSD", and a symbol is a word.
+        let goes_on =
+            previous.is_alphabetic() && c.is_alphabetic() && !(previous.is_lowercase() && c.is_uppercase());
+        match words.last_mut() {
+            Some(word) if goes_on => word.push(c),
+            _ => words.push(c.into()),
         }
-        _ => (header, None),
+        previous = c;
     }
+    // Two codes are also everyday words.
+    let sign = |word: &str| currency_sign(word).filter(|_| !among("all All top Top", word));
+    let Some((place, sign)) = words.iter().enumerate().rev().find_map(|(at, word)| Some((at, sign(word)?)))
+    else {
+        return (header.into(), None);
+    };
+    words.remove(place);
+    words.retain(|word| word != "in");
+    (words.concat(), Some(sign))
 }
 
 /// The field that a header names.
@@ -105,11 +150,11 @@ pub(super) fn field_of(header: &str, debit: bool) -> Option<(Field, Likeness)> {
     if header.bytes().filter(u8::is_ascii_digit).nth(1).is_some() {
         return None;
     }
-    let spellings = |header| {
+    let spellings = |header: &str| {
         let plain = loose(header);
         [plain.replace("ae", "a").replace("oe", "o").replace("ue", "u"), plain]
     };
-    let (whole, bare) = (spellings(header), spellings(split_currency(header).0));
+    let (whole, bare) = (spellings(header), spellings(&split_currency(header).0));
     let likeness = |field| {
         let names = if field == Amount { &bare } else { &whole };
         names.iter().filter_map(|name| likeness(name, field, debit)).max()
@@ -118,9 +163,11 @@ pub(super) fn field_of(header: &str, debit: bool) -> Option<(Field, Likeness)> {
 }
 
 fn likeness(name: &str, field: Field, debit: bool) -> Option<Likeness> {
-    let among = |words: &str, name: &str| words.split_whitespace().any(|word| word == name);
     let (usual, vague) = synonyms(field);
-    if among(usual, name) || (field == Amount && name == "amount") {
+    if among(usual, name)
+        || (debit && among(debit_synonyms(field), name))
+        || (field == Amount && name == "amount")
+    {
         return Some(Likeness::Usual);
     }
     let details = detail_words(field);

@@ -4,7 +4,7 @@ use jiff::civil::Date;
 use toml::Value;
 
 use super::amount::NumberStyle;
-use super::headers::{did_you_mean, field_of};
+use super::headers::{did_you_mean, speaks_of_debits};
 use super::mapping::Mapping;
 use super::{Field, Mode, Rules, written_cells};
 use crate::error::{Printable, Result};
@@ -20,9 +20,14 @@ pub(crate) fn init_text(
     sample: &[OwnedRow],
 ) -> Result<String> {
     let mut settings = settings.clone();
-    let has_mandates =
-        headers.iter().any(|header| matches!(field_of(header, true), Some((Field::MandateId, _))));
-    if has_mandates && settings.format == Format::default() {
+    let is_waived = settings
+        .map
+        .iter()
+        .any(|(field, column)| column.is_empty() && Field::named(field, true) == Some(Field::MandateId));
+    if headers.iter().any(|header| speaks_of_debits(header))
+        && !is_waived
+        && settings.format == Format::default()
+    {
         settings.format = Format::Debit08;
     }
     let mut config = Config::default();
@@ -134,10 +139,12 @@ impl Config {
 
     fn map(&mut self, rules: &Rules, mapping: &Mapping, headers: &[String]) {
         self.0 += "\n# The column that each field comes from.\n[map]\n";
-        for field in Field::all(rules.debit) {
-            if let Some(header) =
-                mapping.column(field).map(|column| &headers[column]).or(rules.mapped.get(&field))
-            {
+        for field in Field::all(rules.debit).chain((!rules.debit).then_some(Field::MandateId)) {
+            // To write a doubted column down would settle the doubt.
+            let column = mapping
+                .column(field)
+                .filter(|_| !mapping.is_doubted(field) && mapping.joined(field).is_none());
+            if let Some(header) = column.map(|column| &headers[column]).or(rules.mapped.get(&field)) {
                 self.key(field.name(rules.debit), header.as_str());
             }
         }

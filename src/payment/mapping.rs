@@ -1,10 +1,12 @@
 //! Which column of an input each field comes from.
 
-use super::headers::{Likeness, did_you_mean, field_of, nearly_spells};
-use super::rules::Origin;
-use super::{
-    Field, Mode, Rules, currency_decimals, find_column, is_own_column, no_such_column, written_cells,
+use super::amount::currency_sign;
+use super::field::Rule;
+use super::headers::{
+    Likeness, did_you_mean, field_of, is_first_name, is_last_name, nearly_spells, speaks_of_debits,
 };
+use super::rules::Origin;
+use super::{Field, Mode, Rules, find_column, is_own_column, no_such_column, written_cells};
 use crate::error::{Error, Result};
 use crate::input::OwnedRow;
 
@@ -27,6 +29,8 @@ pub(super) const fn with_accounts_as_ibans(fields: u64) -> u64 {
 /// The columns of one input, matched to fields.
 pub(super) struct Mapping {
     columns: [Option<usize>; Field::COUNT],
+    /// The texts that `--map FIELD=A+B` joins, each with all its columns.
+    joined: Vec<(Field, Vec<usize>)>,
     /// The columns that no field or flag uses.
     pub unused: Vec<usize>,
     /// The required fields that have no source.
@@ -41,17 +45,30 @@ impl Mapping {
     pub fn new(rules: &Rules, file: &str, headers: &[String], sample: &[OwnedRow]) -> Result<Self> {
         let mut mapping = Self {
             columns: [None; Field::COUNT],
+            joined: vec![],
             unused: vec![],
             missing: vec![],
             doubted: 0,
             doubts: vec![],
         };
         for (&field, name) in rules.mapped.iter().filter(|(_, name)| !name.is_empty()) {
-            let absent =
-                || no_such_column(&format!("--map {}", field.name(rules.debit)), file, headers, name);
-            mapping.columns[field as usize] = Some(find_column(file, headers, name)?.ok_or_else(absent)?);
+            let demand = |name: &str| {
+                let flag = format!("--map {}", field.name(rules.debit));
+                find_column(file, headers, name)?.ok_or_else(|| no_such_column(&flag, file, headers, name))
+            };
+            let is_text = matches!(field.rule(), Rule::Name | Rule::Text(_));
+            let column = if is_text && name.contains('+') && find_column(file, headers, name)?.is_none() {
+                let parts = name.split('+').map(demand).collect::<Result<Vec<_>>>()?;
+                let first = parts[0];
+                mapping.joined.push((field, parts));
+                first
+            } else {
+                demand(name)?
+            };
+            mapping.columns[field as usize] = Some(column);
         }
-        let free = (0..headers.len()).filter(|&column| !mapping.columns.contains(&Some(column)));
+        let mapped: Vec<_> = mapping.used().collect();
+        let free = (0..headers.len()).filter(|column| !mapped.contains(column));
         let named: Vec<_> =
             free.filter_map(|column| Some((column, field_of(&headers[column], rules.debit)?))).collect();
         for field in Field::all(rules.debit).filter(|field| !rules.mapped.contains_key(field)) {
@@ -65,7 +82,7 @@ impl Mapping {
         }
 
         let settings = &rules.settings;
-        let mut used: Vec<_> = mapping.columns.iter().flatten().copied().collect();
+        let mut used: Vec<_> = mapping.used().collect();
         let by_flags = settings.group_by.iter().chain(&settings.split_by).chain(&settings.keep_latest);
         for name in by_flags.chain(&rules.limited) {
             used.extend(find_column(file, headers, name)?);
@@ -73,6 +90,8 @@ impl Mapping {
         let is_unused = |column: &usize| !used.contains(column) && !is_own_column(&headers[*column]);
         mapping.unused = (0..headers.len()).filter(is_unused).collect();
 
+        mapping.doubt_direction(rules, headers);
+        mapping.doubt_first_name(rules, headers);
         mapping.doubt_unused(rules, headers, sample);
         let sourced = Field::all(rules.debit).filter(|&field| mapping.has_source(rules, field));
         let sourced = sourced.fold(Field::Currency.bit() | mapping.doubted, |all, field| all | field.bit());
@@ -83,6 +102,19 @@ impl Mapping {
 
     pub fn column(&self, field: Field) -> Option<usize> {
         self.columns[field as usize]
+    }
+
+    /// The columns that are joined to make a field. [`Mapping::column`] is the first of them.
+    pub fn joined(&self, field: Field) -> Option<&[usize]> {
+        self.joined.iter().find(|(joined, _)| *joined == field).map(|(_, columns)| &columns[..])
+    }
+
+    pub fn is_doubted(&self, field: Field) -> bool {
+        self.doubted & field.bit() != 0
+    }
+
+    fn used(&self) -> impl Iterator<Item = usize> {
+        self.columns.iter().flatten().chain(self.joined.iter().flat_map(|(_, columns)| columns)).copied()
     }
 
     fn has_source(&self, rules: &Rules, field: Field) -> bool {
@@ -125,6 +157,38 @@ impl Mapping {
         Ok(())
     }
 
+    /// A file of debits that is built as transfers pays those whom it should charge.
+    fn doubt_direction(&mut self, rules: &Rules, headers: &[String]) {
+        if rules.debit || rules.mapped.contains_key(&Field::MandateId) {
+            return;
+        }
+        if let Some(header) = headers.iter().find(|header| speaks_of_debits(header)) {
+            self.doubts.push(format!(
+                "the column \"{header}\" belongs to direct debits, but this job makes transfers. To collect the money add --format pain.008.001.08; to pay it out, as for refunds, add --map mandate_id="
+            ));
+        }
+    }
+
+    /// Banks compare the name with the account's holder, so half of it will not do.
+    fn doubt_first_name(&mut self, rules: &Rules, headers: &[String]) {
+        let field = Field::OtherName;
+        let unused = |fits: fn(&str) -> bool| self.unused.iter().map(|&at| &headers[at]).find(|it| fits(it));
+        let Some(first) = unused(is_first_name).filter(|_| !rules.mapped.contains_key(&field)) else {
+            return;
+        };
+        let last = match (self.column(field).map(|column| &headers[column]), unused(is_last_name)) {
+            (Some(header), other) if other.is_none() || is_last_name(header) => header,
+            (None, Some(header)) if !self.has_source(rules, field) => header,
+            // The first name belongs to another column than the one that is paid.
+            _ => return,
+        };
+        let name = field.name(rules.debit);
+        self.doubted |= field.bit();
+        self.doubts.push(format!(
+            "the first names in the column \"{first}\" would be left out. Join them with --map \"{name}={first}+{last}\", or leave them out with --map \"{name}={last}\""
+        ));
+    }
+
     /// Finds unused columns that were likely meant for a field.
     fn doubt_unused(&mut self, rules: &Rules, headers: &[String], sample: &[OwnedRow]) {
         let open = Field::all(rules.debit).filter(|&field| !self.has_source(rules, field));
@@ -135,13 +199,11 @@ impl Mapping {
                 field_of(header, rules.debit).is_some() || Field::named(header, !rules.debit).is_some();
             let misspelt =
                 open.iter().find(|field| !names_a_field && nearly_spells(header, field.name(rules.debit)));
-            let is_code = |cell: &str| {
-                cell.to_ascii_uppercase().as_bytes().try_into().ok().and_then(currency_decimals).is_some()
-            };
-            let mut cells = written_cells(sample, column).peekable();
+            let cells = written_cells(sample, column);
+            let signs = cells.clone().filter_map(currency_sign).count();
             let (field, reason) = match misspelt {
                 Some(&field) => (field, "is not a field"),
-                None if open.contains(&Field::Currency) && cells.peek().is_some() && cells.all(is_code) => {
+                None if open.contains(&Field::Currency) && signs > 0 && 2 * signs >= cells.count() => {
                     (Field::Currency, "holds currency codes")
                 }
                 None => continue,
@@ -173,11 +235,6 @@ impl Mapping {
         error = error.and(
             "Name a column with --map FIELD=COLUMN, or give one value for all rows with --set FIELD=VALUE.",
         );
-        if !rules.debit
-            && unused().any(|header| matches!(field_of(header, true), Some((Field::MandateId, _))))
-        {
-            error = error.and("The file has mandates: for direct debits add --format pain.008.001.08.");
-        }
         Err(error.and(format_args!("Its columns are: {}", headers.join(", "))))
     }
 }

@@ -29,8 +29,9 @@ impl<'a> Cells<'a> {
     /// None at all if any cell means something else than its text.
     #[inline(always)]
     pub fn of(row: &Row<'a>) -> Self {
-        let plain =
-            row.kinds.iter().all(|kind| matches!(kind, CellKind::Text | CellKind::Number | CellKind::Date));
+        let plain = row.kinds.iter().all(|kind| {
+            matches!(kind, CellKind::Text | CellKind::Number | CellKind::Money(_) | CellKind::Date)
+        });
         Self { text: row.text.as_bytes(), spans: if plain { row.spans } else { &[] }, kinds: row.kinds }
     }
 

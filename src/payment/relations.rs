@@ -331,7 +331,12 @@ pub(super) fn check_currency(rules: &Rules, currency: [u8; 3]) -> Result<(), Fla
 
 pub(super) fn missing(rules: &Rules, field: Field) -> Flaw {
     let name = field.name(rules.debit);
-    Flaw::new("missing", format!("{name} is empty"), format!("fill it in, or give --default {name}=VALUE"))
+    let cure = match field {
+        // One value for every gap would move money that nobody meant to move.
+        Amount | OtherIban | OtherAccount => "fill it in, or take the row out".into(),
+        _ => format!("fill it in, or give --default {name}=VALUE"),
+    };
+    Flaw::new("missing", format!("{name} is empty"), cure)
 }
 
 #[cold]

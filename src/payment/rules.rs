@@ -11,7 +11,7 @@ use super::calendar::Calendar;
 use super::charset::Charset;
 use super::date::DateStyle;
 use super::field::Rule;
-use super::headers::{did_you_mean, field_of};
+use super::headers::{did_you_mean, field_of, speaks_of_debits};
 use super::identifiers::check_id;
 use super::profile::{CurrencyCode, Profile};
 use super::{Day, Field, Flaw, Unpacker, packing, relations};
@@ -212,10 +212,12 @@ impl Rules {
     /// Whether a cell would name a field, or a column that the settings ask for, if it were a header.
     pub fn is_known_header(&self, cell: &str) -> bool {
         let header = [cell.to_owned()];
+        let whole = self.mapped.values().chain(&self.settings.group_by).chain(&self.settings.keep_latest);
         let mut asked_for =
-            self.mapped.values().chain(&self.settings.group_by).chain(&self.settings.keep_latest);
+            whole.map(String::as_str).chain(self.mapped.values().flat_map(|name| name.split('+')));
         cell.len() <= 200
             && (field_of(cell, self.debit).is_some()
+                || speaks_of_debits(cell)
                 || asked_for.any(|name| {
                     !name.is_empty() && matches!(super::find_column("", &header, name), Ok(Some(_)))
                 }))
@@ -229,7 +231,10 @@ fn wrong_flag(flag: &str, flaw: Flaw) -> Error {
 fn by_field(flag: &str, values: &BTreeMap<String, String>, debit: bool) -> Result<BTreeMap<Field, String>> {
     let mut fields = BTreeMap::new();
     for (name, value) in values {
-        let Some(field) = Field::named(name, debit) else {
+        // In transfers, `--map mandate_id=` says that the file's mandates are beside the point.
+        let waived = Field::named(name, true)
+            .filter(|&it| it == Field::MandateId && flag == "--map" && value.is_empty());
+        let Some(field) = Field::named(name, debit).or(waived) else {
             let hint = match (Field::named(name, !debit), debit) {
                 (Some(_), true) => " in direct debits".into(),
                 (Some(_), false) => " in transfers; for direct debits add --format pain.008.001.08".into(),

@@ -61,6 +61,9 @@ pub(crate) struct Tally {
     pub converted_texts: u64,
     totals: Vec<([u8; 3], Money)>,
     warned: [u64; WORDS.len()],
+    /// How many payments have the same IBAN on both sides.
+    #[serde(default)]
+    pub(super) to_same_account: u64,
     /// A bit for each choice of scheme.
     pub(super) schemes: u8,
     /// The bits that are set in the hash of any ordering bank, and those that are clear in any.
@@ -101,6 +104,7 @@ impl Tally {
         self.converted_texts += later.converted_texts;
         later.totals.iter().for_each(|&(currency, money)| self.add_money(currency, money));
         self.warned.iter_mut().zip(later.warned).for_each(|(count, more)| *count += more);
+        self.to_same_account += later.to_same_account;
         self.schemes |= later.schemes;
         self.banks = (self.banks.0 | later.banks.0, self.banks.1 | later.banks.1);
     }
@@ -130,7 +134,14 @@ impl Tally {
             .map(|([_, problem, cure], count)| format!("{}: {problem}; {cure}", Count(count, "payment")));
         let several_banks =
             "the ordering accounts are at several banks, and a file goes to one; see --split-by";
-        sentences.chain((self.banks.0 & self.banks.1 != 0).then(|| several_banks.into())).collect()
+        let same_account = (self.to_same_account > 0).then(|| {
+            let payments = Count(self.to_same_account, "payment");
+            format!("{payments}: debtor and creditor have the same account; check which column is whose IBAN")
+        });
+        sentences
+            .chain(same_account)
+            .chain((self.banks.0 & self.banks.1 != 0).then(|| several_banks.into()))
+            .collect()
     }
 
     /// Finds what is wrong with the payments together, though each is good.

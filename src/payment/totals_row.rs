@@ -1,43 +1,90 @@
-//! Tells the row of totals that ends many sheets from a payment.
+//! Tells a row of totals, as many sheets have, from a payment.
 
-use super::headers::loose;
-use super::{Field, Plan};
+use super::amount::currency_sign;
+use super::{Checked, Field, Flaw, Plan};
+use crate::error::Fault;
 use crate::input::Row;
 
 #[rustfmt::skip]
-const LABELS: [&str; 16] = [
+const LABELS: [&str; 20] = [
     "total", "totals", "grandtotal", "totalamount", "subtotal", "sum", "summe", "summen", "gesamt", "gesamtsumme",
-    "gesamtbetrag", "insgesamt", "ergebnis", "gesamtergebnis", "totaal", "totale",
+    "gesamtbetrag", "insgesamt", "ergebnis", "gesamtergebnis", "totaal", "totale", "zwischensumme", "endsumme",
+    "teilergebnis", "monatssumme",
 ];
 
+/// Words that say which total it is, and that make no name of a label.
+const QUALIFIERS: &str = "grand sub amount betrag net netto gross brutto for für q kw \
+    january february march april may june july august september october november december \
+    januar februar märz mai juni juli oktober dezember jan feb mar mär apr jun jul aug sep oct okt nov dec dez";
+
+#[derive(Clone, Copy, PartialEq)]
+enum Look {
+    /// "Summe Januar", or a bare sum.
+    Sure,
+    /// "Total North", which might also be a payee whose account is missing.
+    Likely,
+}
+
 impl Plan {
-    /// Whether a last row names no account to pay, and either starts with a word for "total" or is a bare sum.
+    /// `None` for a row that does not look like totals. Only a file's last row is passed over, and only if
+    /// it can be nothing else; any other is a bad row.
     #[cold]
-    pub(super) fn is_totals_row(&self, row: &Row) -> bool {
-        let cells_of = |fields: &'static [Field]| {
-            fields
-                .iter()
-                .filter_map(|&field| self.mapping.column(field))
-                .map(|column| row.cell(column).trim())
-        };
-        // A count of rows may stand there, but nothing as long as an account, however mistyped.
-        let is_account = |cell: &str| cell.bytes().filter(u8::is_ascii_digit).count() >= 5;
-        if row.defect.is_some() || cells_of(&[Field::OtherIban]).any(is_account) {
-            return false;
+    pub(super) fn check_totals(&self, row: &Row, faults: &mut Vec<Fault>) -> Option<Checked> {
+        let (look, column) = self.look_of_totals(row)?;
+        if row.is_last && look == Look::Sure {
+            let amount = self.amount(row).ok().flatten();
+            return Some(Checked::TotalsRow { amount: amount.and_then(|(number, _)| number.scaled(4)) });
         }
-        if cells_of(&[Field::OtherAccount]).any(|cell| cell.contains(|c: char| c.is_ascii_digit())) {
-            return false;
+        let problem = match look {
+            Look::Sure => "this looks like a row of totals, but it is not the last row",
+            Look::Likely => "this looks like a row of totals",
+        };
+        let flaw = Flaw::new(
+            "totals_row",
+            problem,
+            "take it out, or if it is a payment, write its account in the row",
+        );
+        faults.push(flaw.at(&self.file, row.line, &self.headers[column], row.cell(column).trim()));
+        Some(Checked::Bad)
+    }
+
+    /// Such a row names no account to pay, and starts with a label or is a bare sum. Also gives that cell's column.
+    fn look_of_totals(&self, row: &Row) -> Option<(Look, usize)> {
+        let cell = |field| self.mapping.column(field).map(|column| row.cell(column));
+        let digits = |field| cell(field).map_or(0, |cell| cell.bytes().filter(u8::is_ascii_digit).count());
+        // A count of rows may stand there, but nothing as long as an IBAN, however mistyped.
+        if digits(Field::OtherIban) >= 5 || digits(Field::OtherAccount) > 0 {
+            return None;
         }
         let money = [Field::Amount, Field::Currency].map(|field| self.mapping.column(field));
         let filled = (0..self.headers.len()).filter(|&column| !row.cell(column).trim().is_empty());
         let mut others = filled.filter(|&column| !money.contains(&Some(column)));
-        let is_label = |column| LABELS.contains(&loose(row.cell(column)).as_str());
+        let lacks_account = cell(Field::OtherIban).or(cell(Field::OtherAccount)).is_some();
+        if let Some(column) = others.clone().next()
+            && let Some(look) = look_of_label(row.cell(column), lacks_account)
+        {
+            return Some((look, column));
+        }
         let is_other_sum = |column| {
             self.mapping.unused.contains(&column) && self.numbers.read_amount(row.cell(column).trim()).is_ok()
         };
         // Where flags give the whole other party, a bare amount is a payment.
-        let lacks_a_party =
-            cells_of(&[Field::OtherName, Field::OtherIban, Field::OtherAccount]).next().is_some();
-        others.clone().next().is_some_and(is_label) || (lacks_a_party && others.all(is_other_sum))
+        let lacks_party = lacks_account || cell(Field::OtherName).is_some();
+        (lacks_party && others.all(is_other_sum)).then_some((Look::Sure, money[0].unwrap_or_default()))
     }
+}
+
+fn look_of_label(cell: &str, lacks_account: bool) -> Option<Look> {
+    let mut words = cell.split(|c: char| !c.is_alphabetic()).filter(|word| !word.is_empty());
+    let is_label = |word: &str| LABELS.iter().any(|label| label.eq_ignore_ascii_case(word));
+    let label = words.clone().find(|word| is_label(word))?;
+    let qualifies = |word: &str| {
+        let word = word.to_lowercase();
+        QUALIFIERS.split(' ').any(|known| known == word) || currency_sign(&word).is_some()
+    };
+    if words.all(|word| is_label(word) || qualifies(word)) {
+        return Some(Look::Sure);
+    }
+    // Where no row has an account, the word alone must tell, and firms are called "Total".
+    (lacks_account || label.to_ascii_lowercase().ends_with("summe")).then_some(Look::Likely)
 }

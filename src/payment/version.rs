@@ -12,11 +12,21 @@ pub(crate) type Version = [u8; 16];
 
 /// Versions of different scales cannot be compared.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Scale {
+pub(crate) enum Scale {
     Number,
     /// A time with no offset from UTC.
     LocalTime,
     Instant,
+}
+
+impl Scale {
+    pub fn words(self) -> &'static str {
+        match self {
+            Self::Number => "numbers",
+            Self::LocalTime => "times with no offset",
+            Self::Instant => "times with an offset",
+        }
+    }
 }
 
 /// How one input writes its versions.
@@ -24,7 +34,7 @@ pub(super) struct Versions {
     pub column: usize,
     numbers: NumberStyle,
     dates: DateStyle,
-    scale: Option<Scale>,
+    pub scale: Option<Scale>,
 }
 
 impl Versions {
@@ -59,13 +69,13 @@ impl Versions {
     fn measure(&self, cell: &str, kind: CellKind) -> Result<(Scale, i128), Flaw> {
         let text = cell.trim();
         let unreadable = || {
-            let cure = "--keep-latest needs a number or a time like 2031-03-10T08:00:00Z in every row";
+            let cure = "--keep-latest needs a number or a time like 2031-03-10T08:00:00Z in every row that has an id";
             Flaw::new("version", "this is neither a number nor a time", cure)
         };
         let number = match kind {
             CellKind::Unusable => return Err(Flaw::unusable_cell()),
             CellKind::RoundedNumber => return Err(super::identifiers::digits_lost()),
-            CellKind::Number => NumberStyle::POINT.read(text),
+            CellKind::Number | CellKind::Money(_) => NumberStyle::POINT.read(text),
             CellKind::Text | CellKind::Date => self.numbers.read(text),
         };
         match number {

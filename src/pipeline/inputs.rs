@@ -98,6 +98,7 @@ impl<'a> Inputs<'a> {
             });
             spare = (files.len() == 1).then_some(source);
         }
+        demand_one_scale(&list)?;
         Ok(Self { list, opener, spare: Mutex::new(spare) })
     }
 
@@ -172,6 +173,19 @@ impl Input {
     fn bytes(&self) -> u64 {
         self.stamp.map_or(0, |(bytes, _)| bytes)
     }
+}
+
+/// Versions of one payment may stand in different inputs, so all must be comparable.
+fn demand_one_scale(inputs: &[Input]) -> Result<()> {
+    let mut scales =
+        inputs.iter().filter_map(|input| Some((&input.name, input.binding.plan()?.version_scale()?)));
+    let Some((first, scale)) = scales.next() else { return Ok(()) };
+    let Some((other, its_scale)) = scales.find(|(_, other)| *other != scale) else { return Ok(()) };
+    let (these, those) = (scale.words(), its_scale.words());
+    Err(Error::data(format!(
+        "--keep-latest cannot compare the {these} of {first} with the {those} of {other}"
+    ))
+    .and("Write the versions of all inputs in one way."))
 }
 
 pub(super) fn changed(name: &str) -> Error {

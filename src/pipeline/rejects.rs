@@ -92,6 +92,11 @@ impl Rejects {
                 Some((number, CellKind::Number)) if self.decimal == Some(',') => {
                     self.next_cell(&number.replace('.', ","), out)
                 }
+                // Without its currency, the row would pass when it is read again.
+                Some((number, kind @ CellKind::Money(_))) => {
+                    let mark = if self.decimal == Some(',') { "," } else { "." };
+                    self.next_cell(&format!("{} {}", number.replace('.', mark), kind.sign()), out)
+                }
                 cell => self.next_cell(cell.map_or("", |(text, _)| text), out),
             }
         }

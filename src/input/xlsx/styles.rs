@@ -1,4 +1,4 @@
-//! Number formats. They alone tell a date from a number.
+//! Number formats. They alone tell a date from a number, and francs from euros.
 
 use std::collections::HashMap;
 use std::io;
@@ -18,12 +18,14 @@ pub(super) enum Style {
     Number,
     /// With zeros in front up to this many digits, as for postcodes.
     Padded(u8),
+    /// With a currency, as [`crate::input::CellKind::Money`] has it.
+    Money([u8; 3]),
     Date,
     Time,
 }
 
-/// The styles that cells refer to by their index.
-pub(super) fn read(mut part: Stream) -> io::Result<Vec<Style>> {
+/// The styles that cells refer to by their index. Only payments care for currencies.
+pub(super) fn read(mut part: Stream, with_currencies: bool) -> io::Result<Vec<Style>> {
     let (mut formats, mut styles, mut list) = (HashMap::new(), Vec::new(), String::new());
     xml::walk(&mut part, |tag, _| {
         let id = || xml::number::<u32>(tag, "numFmtId").map(Option::unwrap_or_default);
@@ -32,8 +34,12 @@ pub(super) fn read(mut part: Stream) -> io::Result<Vec<Style>> {
                 name.clone_into(&mut list)
             }
             ("numFmt", "numFmts") => {
-                formats
-                    .insert(id()?, Style::of_code(&xml::attribute(tag, "formatCode")?.unwrap_or_default()));
+                let code = xml::attribute(tag, "formatCode")?.unwrap_or_default();
+                let style = match Style::of_code(&code) {
+                    Style::Number if with_currencies => currency(&code).map_or(Style::Number, Style::Money),
+                    style => style,
+                };
+                formats.insert(id()?, style);
             }
             ("xf", "cellXfs") => {
                 let id = id()?;
@@ -91,9 +97,63 @@ fn symbols(code: &str) -> String {
     symbols
 }
 
+/// The currency that the first section of a format shows, as in `[$CHF-807]`, `"£"` or `\$`.
+fn currency(code: &str) -> Option<[u8; 3]> {
+    let (mut shown, mut declared, mut characters) = (String::new(), String::new(), code.chars());
+    while let Some(character) = characters.next() {
+        match character {
+            ';' => break,
+            '"' => shown.extend(characters.by_ref().take_while(|&next| next != '"')),
+            '[' => {
+                let inside: String = characters.by_ref().take_while(|&next| next != ']').collect();
+                declared.extend(inside.strip_prefix('$').and_then(|rest| rest.split('-').next()));
+            }
+            '\\' => shown.extend(characters.next()),
+            // These only leave room.
+            '_' | '*' => drop(characters.next()),
+            _ => shown.push(character),
+        }
+    }
+    let known = |text: &str| {
+        let symbol = text.chars().find(|c| matches!(c, '$' | '£' | '¥' | '\u{20A0}'..='\u{20CF}'));
+        symbol.map(String::from).or_else(|| {
+            text.split(|c: char| !c.is_alphabetic()).find_map(|word| match word {
+                "Euro" | "EURO" => Some("EUR".into()),
+                "Fr" | "fr" | "SFr" | "sFr" => Some("CHF".into()),
+                "kr" | "zł" | "Kč" | "Ft" | "lei" => Some(word.into()),
+                _ => iso_currency::Currency::from_code(word).map(|_| word.into()),
+            })
+        })
+    };
+    // What a format declares to be a currency is one, even if we cannot tell which.
+    let unknown = || (!declared.trim().is_empty()).then(|| "¤".into());
+    let sign: String = known(&declared).or_else(unknown).or_else(|| known(&shown))?;
+    Some(std::array::from_fn(|at| sign.as_bytes().get(at).copied().unwrap_or(b' ')))
+}
+
 #[cfg(test)]
 mod tests {
-    use super::Style;
+    use super::{Style, currency};
+
+    #[test]
+    fn a_format_names_its_currency() {
+        for (code, sign) in [
+            ("#,##0.00\\ [$CHF-807]", "CHF"),
+            ("[$$-409]#,##0.00", "$"),
+            ("\"£\"#,##0.00", "£"),
+            ("0.00\\ \\U\\S\\D", "USD"),
+            ("\"Fr.\" 0.00", "CHF"),
+            ("0.00 [$zł-415]", "zł"),
+            ("0.00 [$лв.-402]", "¤"),
+            ("_-* #,##0.00\\ [$€-407]_-", "€"),
+            ("#,##0.00\\ _€", ""),
+            ("[$-407][Red]0.00 \"days\"", ""),
+            ("General", ""),
+        ] {
+            let kind = currency(code).map(crate::input::CellKind::Money).unwrap_or_default();
+            assert_eq!(kind.sign(), sign, "{code}");
+        }
+    }
 
     #[test]
     fn formats_are_told_apart() {

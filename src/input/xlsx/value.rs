@@ -76,9 +76,10 @@ impl Workbook {
             }
         }
         let whole_digits = if let Style::Padded(digits) = style { digits.into() } else { 1 };
+        let kind = if let Style::Money(sign) = style { CellKind::Money(sign) } else { CellKind::Number };
         if whole_digits == 1 && is_clean(stored.as_bytes()) {
             out.push_str(stored);
-            return CellKind::Number;
+            return kind;
         }
         let Some(number) = Decimal::parse(stored) else { return unusable(stored, out) };
         if number.magnitude() > SIGNIFICANT_DIGITS {
@@ -86,7 +87,7 @@ impl Workbook {
             return CellKind::RoundedNumber;
         }
         without_noise(number).write(whole_digits, out);
-        CellKind::Number
+        kind
     }
 
     fn day(&self, serial: i64) -> Option<Date> {

@@ -10,6 +10,7 @@ use super::texts::Texts;
 use super::xml;
 use crate::input::flaw::Flaw;
 use crate::input::{Opening, foreign};
+use crate::settings::Format;
 
 const MAX_SHEETS: usize = 1000;
 /// Of a sheet's name, a part's name or an id. Excel allows a sheet 31 characters.
@@ -62,8 +63,9 @@ impl Workbook {
         })?;
         let linked =
             |kind: &str| relations.iter().find(|relation| relation.kind == kind).map(|to| to.part.as_str());
-        let styles =
-            linked("styles").map_or(Ok(Vec::new()), |name| styles::read(package.part(name)?.open()))?;
+        let styles = linked("styles").map_or(Ok(Vec::new()), |name| {
+            styles::read(package.part(name)?.open(), opening.settings.format != Format::Xml)
+        })?;
         let mut hasher = Xxh3Default::new();
         std::hash::Hash::hash(&(counts_from_1904, &styles), &mut hasher);
         // Some writers link to texts and leave them out. A cell that needs one is then an error.

@@ -3,14 +3,14 @@
 use super::{Checked, Plan, trimmed};
 use crate::error::Fault;
 use crate::input::{CellKind, Row};
-use crate::payment::amount::{Decimal, NumberStyle};
+use crate::payment::amount::{Decimal, NumberStyle, signs_agree};
 use crate::payment::field::Rule;
 use crate::payment::identifiers::digits_lost;
 use crate::payment::quick::{Cells, ROOM};
 use crate::payment::record::Notes;
 use crate::payment::relations::{self, Findings};
 use crate::payment::rules::Origin;
-use crate::payment::{Field, Flaw, Mode, Money, Record, Tally, defect_fault, packing};
+use crate::payment::{Field, Flaw, Iban, Mode, Money, Record, Tally, defect_fault, packing};
 
 /// Holds every field at its longest, in characters of four bytes.
 const RECORD_BYTES: usize = 8192;
@@ -109,9 +109,10 @@ impl Plan {
             faults.extend(defect_fault(&self.file, &self.headers, row));
             return Checked::Bad;
         }
-        if row.is_last && self.is_totals_row(row) {
-            let amount = self.amount(row).ok().flatten();
-            return Checked::TotalsRow { amount: amount.and_then(|(number, _)| number.scaled(4)) };
+        if (row.is_last | self.pays_without_account)
+            && let Some(checked) = self.check_totals(row, faults)
+        {
+            return checked;
         }
         let cells = Cells::of(row);
         self.pack(row, cells, record);
@@ -127,7 +128,7 @@ impl Plan {
                 Some(found) => found,
                 None => relations::judge(&self.rules, record, amount),
             };
-        if !record.notes.flaws.is_empty() {
+        if !record.notes.flaws.is_empty() || (self.versions.is_some() && self.version_fault(row).is_some()) {
             self.report(row, &mut record.notes.flaws, faults);
             return Checked::Bad;
         }
@@ -176,7 +177,9 @@ impl Plan {
     /// Gives the packed length, or `None` for a field that is absent or has a flaw.
     #[inline(never)]
     fn pack_carefully(&self, field: Field, row: &Row, notes: &mut Notes, out: &mut [u8]) -> Option<usize> {
-        let (cell, kind) = self.cell_of(row, field);
+        let joined = self.joined(row, field);
+        let (cell, kind) =
+            joined.as_ref().map_or_else(|| self.cell_of(row, field), |(text, kind)| (text, *kind));
         let text = trimmed(cell);
         if text.is_empty() && kind != CellKind::Unusable {
             let constant = self.constant(field)?;
@@ -204,7 +207,10 @@ impl Plan {
 
     /// The row's amount, and the currency that is named beside it or above it.
     #[inline(never)]
-    fn amount<'a>(&'a self, row: &Row<'a>) -> Result<Option<(Decimal, &'a str)>, Flaw> {
+    pub(in crate::payment) fn amount<'a>(
+        &'a self,
+        row: &Row<'a>,
+    ) -> Result<Option<(Decimal, &'a str)>, Flaw> {
         let (cell, kind) = self.cell_of(row, Field::Amount);
         let cell = trimmed(cell);
         let is_plain_number = || cell.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'.'));
@@ -221,18 +227,30 @@ impl Plan {
                 ));
             }
             (CellKind::Number, _) => NumberStyle::POINT.read_amount(cell)?,
+            (CellKind::Money(_), _) => {
+                let sign = self.mapping.column(Field::Amount).map_or("", |column| row.kinds[column].sign());
+                (NumberStyle::POINT.read_amount(cell)?.0, sign)
+            }
             _ => self.numbers.read_amount(cell)?,
         };
+        if !sign.is_empty() && !self.header_sign.is_empty() && !signs_agree(sign, &self.header_sign) {
+            let problem = format!("the amount is in {sign}, but its header says {}", self.header_sign);
+            return Err(Flaw::new("amount", problem, "state the right currency"));
+        }
         Ok(Some((number, if sign.is_empty() { &self.header_sign } else { sign })))
     }
 
     #[cold]
     fn report(&self, row: &Row, flaws: &mut Vec<(Field, Flaw)>, faults: &mut Vec<Fault>) {
+        if self.check_totals(row, faults).is_some() {
+            return flaws.clear();
+        }
         flaws.sort_by_key(|(field, _)| self.mapping.column(*field).unwrap_or(usize::MAX));
         faults.extend(flaws.drain(..).map(|(field, flaw)| {
-            let (column, value) = self.written(row, field);
-            flaw.at(&self.file, row.line, column, value)
+            let (column, value) = self.written_in_full(row, field);
+            flaw.at(&self.file, row.line, column, &value)
         }));
+        faults.extend(self.version_fault(row).map(|fault| *fault));
     }
 }
 
@@ -247,12 +265,23 @@ fn complete(record: &mut Record, found: &Findings) {
     record.starts[Field::ChargeBearer as usize] = bearer_at as u16;
 }
 
+#[cold]
+fn has_one_account(record: &Record) -> bool {
+    let iban = |field| record.packed(field).map(|packed| &packed[..Iban::take(packed).1]);
+    iban(Field::OwnIban).is_some_and(|own| Some(own) == iban(Field::OtherIban))
+}
+
 #[inline(always)]
 fn count(record: &Record, found: &Findings, tally: &mut Tally) {
     tally.payments += 1;
     tally.converted_texts += record.notes.converted_texts;
     tally.add_money(found.currency, Money { units: found.amount.into(), decimals: found.decimals });
     tally.add_warnings(found.warnings);
+    // Two accounts nearly always differ in their first bytes, which hold the check digits.
+    let start = |field| record.packed(field).and_then(<[u8]>::first_chunk::<8>);
+    if start(Field::OwnIban) == start(Field::OtherIban) {
+        tally.to_same_account += u64::from(has_one_account(record));
+    }
     if let Some(scheme) = record.packed(Field::Scheme) {
         tally.schemes |= 1 << scheme[0];
     }

@@ -3,6 +3,7 @@
 mod check;
 mod values;
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use super::amount::NumberStyle;
@@ -13,8 +14,8 @@ use super::quick::Quick;
 use super::rules::Constant;
 use super::version::Versions;
 use super::{Field, Mode, Rules, is_own_column, no_such_column, unguarded, written_cells};
-use crate::error::Result;
-use crate::input::{OwnedRow, Row};
+use crate::error::{Error, Result};
+use crate::input::{CellKind, OwnedRow, Row};
 
 /// What a row turned out to be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,7 +38,7 @@ pub(crate) enum Source {
 /// [`Rules`] bound to the columns of one input.
 pub(crate) struct Plan {
     rules: Arc<Rules>,
-    file: String,
+    pub(super) file: String,
     pub(super) headers: Vec<String>,
     pub(super) mapping: Mapping,
     pub(super) numbers: NumberStyle,
@@ -51,6 +52,8 @@ pub(crate) struct Plan {
     split_by: Option<Source>,
     group_by: Vec<Source>,
     versions: Option<Versions>,
+    /// Whether a flag stands in for the other party's account, so that a row of totals could pass every rule.
+    pays_without_account: bool,
     /// Whether this is one of our files of rejected or exported rows.
     guarded: bool,
 }
@@ -77,17 +80,25 @@ impl Plan {
             |&field: &Field| mapping.column(field).is_some() || rules.constants[field as usize].is_some();
         let mut plan = Self {
             sourced: Field::all(rules.debit).filter(has_source).fold(0, |all, field| all | field.bit()),
-            quick: Quick::new(&rules, |field| mapping.column(field).filter(|_| !guarded), numbers, &dates),
+            quick: Quick::new(
+                &rules,
+                |field| mapping.column(field).filter(|_| !guarded && mapping.joined(field).is_none()),
+                numbers,
+                &dates,
+            ),
             rules: Arc::clone(&rules),
             file: file.into(),
             headers: headers.to_vec(),
             mapping,
             numbers,
-            header_sign: header_sign.unwrap_or_default().into(),
+            header_sign: header_sign.unwrap_or_default(),
             dates,
             split_by: None,
             group_by: Vec::new(),
             versions: None,
+            pays_without_account: [Field::OtherIban, Field::OtherAccount]
+                .iter()
+                .any(|&field| rules.constants[field as usize].is_some()),
             guarded,
         };
 
@@ -100,6 +111,12 @@ impl Plan {
         if let Some(name) = &settings.keep_latest {
             let column =
                 plan.column(name).ok_or_else(|| no_such_column("--keep-latest", file, headers, name))?;
+            if plan.mapping.column(Field::EndToEndId).is_none() {
+                let problem = format!(
+                    "--keep-latest tells payments apart by end_to_end_id, and {file} has no such column"
+                );
+                return Err(Error::usage(problem).and("Name it with --map end_to_end_id=COLUMN."));
+            }
             plan.versions = Some(Versions::settle(&rules, column, sample));
         }
         Ok(plan)
@@ -140,6 +157,23 @@ impl Plan {
                 cell
             },
         )
+    }
+
+    /// The text of a field that is made of several columns, unless all are empty.
+    fn joined(&self, row: &Row, field: Field) -> Option<(String, CellKind)> {
+        let columns = self.mapping.joined(field)?;
+        let mut kinds = columns.iter().map(|&column| row.kind(column));
+        let kind = kinds.find(|kind| matches!(kind, CellKind::Unusable | CellKind::RoundedNumber));
+        let cells = columns.iter().map(|&column| trimmed(self.cell(row, column)));
+        let text = cells.filter(|cell| !cell.is_empty()).collect::<Vec<_>>().join(" ");
+        (!text.is_empty()).then_some((text, kind.unwrap_or_default()))
+    }
+
+    /// As [`Plan::written`], with joined columns in full.
+    fn written_in_full<'a>(&'a self, row: &Row<'a>, field: Field) -> (&'a str, Cow<'a, str>) {
+        let (column, text) = self.written(row, field);
+        self.joined(row, field)
+            .map_or((column, text.into()), |(text, _)| (&self.rules.mapped[&field], text.into()))
     }
 
     pub fn unused_columns(&self) -> Vec<String> {

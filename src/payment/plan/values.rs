@@ -6,6 +6,7 @@ use super::{Plan, Source, trimmed};
 use crate::error::{Error, Fault};
 use crate::input::{CellKind, Row};
 use crate::payment::field::Rule;
+use crate::payment::version::Scale;
 use crate::payment::{
     Field, Flaw, Money, Record, Unpacker, Version, cell, currency_decimals, find_column, no_such_column,
     quick,
@@ -104,8 +105,9 @@ impl Plan {
         let has_source = |field: &Field| self.sourced & field.bit() != 0;
         self.rules.field(name).filter(has_source).map(Source::Field).or_else(|| {
             let column = self.column(name)?;
-            let field =
-                Field::all(self.rules.debit).find(|&field| self.mapping.column(field) == Some(column));
+            let field = Field::all(self.rules.debit).find(|&field| {
+                self.mapping.column(field) == Some(column) && self.mapping.joined(field).is_none()
+            });
             Some(field.map_or(Source::Column(column), Source::Field))
         })
     }
@@ -143,13 +145,25 @@ impl Plan {
         versions.read(cell, row.kind(column)).map_err(fault)
     }
 
+    /// The fault of a row that has an id, and a version that cannot be read.
+    #[inline(never)]
+    pub(super) fn version_fault(&self, row: &Row) -> Option<Box<Fault>> {
+        let has_id = !matches!(self.written(row, Field::EndToEndId).1, "" | "NOTPROVIDED");
+        has_id.then(|| self.version(row).err()).flatten()
+    }
+
+    /// What the first rows have in the column of `--keep-latest`.
+    pub fn version_scale(&self) -> Option<Scale> {
+        self.versions.as_ref()?.scale
+    }
+
     /// Each text of a row that conversion changes: its column, and the text before and after.
     pub fn conversions(&self, row: &Row) -> Vec<[String; 3]> {
         let texts =
             Field::all(self.rules.debit).filter(|field| matches!(field.rule(), Rule::Name | Rule::Text(_)));
         let conversion = |field| {
-            let (column, before) = self.written(row, field);
-            let after = self.rules.normalise(field, before).ok().filter(|after| after != before)?;
+            let (column, before) = self.written_in_full(row, field);
+            let after = self.rules.normalise(field, &before).ok().filter(|after| *after != before)?;
             Some([column.into(), before.into(), after])
         };
         texts.filter_map(conversion).collect()

@@ -126,8 +126,9 @@ fn a_finished_document_is_taken_literally() {
 #[test]
 fn versions_sort_as_what_they_mean() {
     let versions = |cells: &[&str]| {
-        let rows: String = cells.iter().map(|cell| format!("\n{SUPPLIES};1;{cell}")).collect();
-        let (plan, rows) = plan("keep_latest = 'V'", Mode::Convert, &format!("{PAYEE};v{rows}")).unwrap();
+        let rows: String = cells.iter().map(|cell| format!("\n{SUPPLIES};1;P;{cell}")).collect();
+        let (plan, rows) =
+            plan("keep_latest = 'V'", Mode::Convert, &format!("{PAYEE};end_to_end_id;v{rows}")).unwrap();
         assert!(plan.unused_columns().is_empty());
         rows.iter().map(|row| plan.version(&row.row()).ok()).collect::<Vec<_>>()
     };

@@ -32,6 +32,22 @@ fn usual_headers_name_their_fields() {
 }
 
 #[test]
+fn an_amounts_header_names_its_currency() {
+    for (header, sign) in [
+        ("Betrag$", "$"),
+        ("Betrag/CHF", "CHF"),
+        ("amount_usd", "USD"),
+        ("AmountGBP", "GBP"),
+        ("CHF-Betrag", "CHF"),
+        ("Betrag in Euro", "EUR"),
+    ] {
+        assert_eq!(headers::split_currency(header).1.as_deref(), Some(sign), "{header}");
+        assert_eq!(headers::field_of(header, false).map(|(field, _)| field), Some(Field::Amount), "{header}");
+    }
+    assert_eq!(headers::split_currency("Sum of all items").1, None);
+}
+
+#[test]
 fn a_vague_header_gives_way() {
     let (plan, _) =
         plan("", Mode::Convert, "Name;Empfänger;IBAN;Betrag;Datum;debtor_id;paysort_line").unwrap();
@@ -97,6 +113,8 @@ fn a_last_row_of_totals_is_no_payment() {
     let totals = Checked::TotalsRow { amount: Some(305_000) };
     for (last, expected) in [
         ("Summe:;;30,50", totals),
+        ("Summe März 2031;;30,50", totals),
+        ("Total Sample Oil;;30,50", Checked::Bad),
         (";;30,50", totals),
         (";Total;30,50", totals),
         ("Total;;", Checked::TotalsRow { amount: None }),
@@ -131,6 +149,8 @@ fn typed_cells_need_no_style_and_lost_digits_are_refused() {
     let id = ("4711", CellKind::Number);
     assert_eq!(check(("1234.5", CellKind::Number), id), Some(123_450));
     assert_eq!(check(("1.234", CellKind::Number), id), None);
+    assert_eq!(check(("1234.5", CellKind::Money(*b"\xE2\x82\xAC")), id), Some(123_450));
+    assert_eq!(check(("1234.5", CellKind::Money(*b"CHF")), id), None);
     assert_eq!(check(("1", CellKind::Number), ("1234567890123450000", CellKind::RoundedNumber)), None);
     assert_eq!(check(("1", CellKind::Number), ("", CellKind::Unusable)), None);
 }
