@@ -263,7 +263,12 @@ fn the_latest_report_wins_in_any_order() {
 fn a_report_that_does_not_fit_changes_nothing() {
     let sandbox = Sandbox::new();
     confirm(&sandbox, &[&Report::new("M", 1, "ACCP")], "").exits(1).says("--state-dir");
-    let job = Job::new(&sandbox, "out", &ROWS, "--map instruction_id=creditor_iban");
+    let job = Job::new(
+        &sandbox,
+        "out",
+        &ROWS,
+        "--map instruction_id=creditor_iban --map creditor_iban=creditor_iban",
+    );
     let misfits = [
         (Report::new("OTHER", 2, "ACCP"), "no job"),
         (job.on_block(2, 0, "PART").payment("A", "RJCT").payment("C", "RJCT"), "line 7: \"C\""),

@@ -8,8 +8,8 @@ use common::{Running, Sandbox, testdata};
 fn the_commands_of_the_readme_work() {
     let sandbox = Sandbox::new();
     std::os::unix::fs::symlink(testdata(""), sandbox.path("testdata")).unwrap();
-    let mut commands = 0;
-    for line in include_str!("../README.md").lines() {
+    let (blocks, mut commands) = (include_str!("../README.md").split("```sh\n").skip(1), 0);
+    for line in blocks.flat_map(|block| block.lines().take_while(|line| *line != "```")) {
         let Some(rest) = line.strip_prefix("paysort ").or(line.strip_prefix("cargo run --release -- "))
         else {
             continue;

@@ -227,7 +227,7 @@ impl Pipeline<'_> {
     fn payments_to_checkpoint(&self, written: &Written) -> Result<u64> {
         let (expected, payments) = (self.expected_bytes(written), self.intake().tally.payments);
         let spacing =
-            (2 * self.budget.writing_bytes as u64).max(256 << 20) >> u32::from(written.payments() == 0);
+            (self.budget.writing_bytes as u64 / 4 * 5).max(160 << 20) >> u32::from(written.payments() == 0);
         let holds_files = !self.progress.runs().all(Run::is_in_memory);
         let mut bytes =
             if holds_files { spacing.min(expected / 4).max(self.budget.checkpoint_bytes) } else { u64::MAX };
