@@ -448,3 +448,103 @@ fn an_export_builds_with_the_flags_of_its_job() {
         assert_eq!(sandbox.read("again.xml"), sandbox.read("sent.xml"));
     }
 }
+
+#[test]
+fn inputs_of_different_styles_keep_their_meaning_in_one_file() {
+    let sandbox = Sandbox::new();
+    let to = "Sample,DE80123456780000001001";
+    let header = "end_to_end_id,creditor_name,creditor_iban";
+    let a = format!("A,{to},1.000,03/04/2031\nB,{to},\"2,50\",15/04/2031\nX,Sample,DE00,2.000,05/04/2031\n");
+    sandbox.write("a.csv", format!("{header},amount,execution_date\n{a}"));
+    let b = format!("C,{to},10.00,04/15/2031\nY,Sample,DE00,\"3,000\",04/06/2031\n");
+    sandbox.write("b.csv", format!("{header},Amount,Execution Date\n{b}"));
+    sandbox.write("c.csv", format!("{header},Betrag,execution_date\nZ,{to},7,04/07/2031\n"));
+    let flags = format!("{PAYER} --message-id M");
+    let outcome = build_file(&sandbox, "a.csv b.csv c.csv", "out", &format!("{flags} --rejects bad.csv"));
+    let job = Job::of(&sandbox, outcome, 0);
+    let bad = sandbox.read("bad.csv");
+    let ends = [
+        "creditor_iban,amount,execution_date",
+        ",2000.00,2031-04-05",
+        ",3000.00,2031-04-06",
+        ",7.00,04/07/2031 ?",
+    ];
+    assert!(
+        bad.lines().count() == 4 && bad.lines().zip(ends).all(|(line, end)| line.ends_with(end)),
+        "{bad}"
+    );
+    job.confirm(job.report(1, "RJCT")).exits(0);
+    job.run("export -o rows.csv").exits(0);
+    build_file(&sandbox, "rows.csv", "again", &flags).exits(0);
+    assert_eq!(sandbox.read("again.xml"), sandbox.read("out.xml"));
+}
+
+#[test]
+fn a_void_job_that_the_bank_holds_needs_review() {
+    for status in ["PDNG", "RJCT AM05"] {
+        let sandbox = Sandbox::new();
+        let first = Job::new(&sandbox, "first", &ROWS, "");
+        let second = Job::new(&sandbox, "second", &ROWS, &format!("--replace {}", first.id));
+        first.confirm(first.report(1, status)).exits(4).says(&second.id);
+        assert!([&first, &second].iter().all(|job| job.standing().starts_with("needs_review")));
+        second.run("jobs void").exits(0);
+        // Its own command does not free it again.
+        build(&sandbox, "first", &ROWS, "").exits(4).says(&first.id);
+        build(&sandbox, "third", &ROWS, &format!("--replace {}", first.id)).exits(4).says("was sent");
+        first.run("jobs void").exits(0).says("frees 4 payments");
+        first.confirm(first.report(1, status)).exits(0);
+        build(&sandbox, "third", &ROWS, "").exits(0);
+    }
+}
+
+#[test]
+fn only_as_many_equal_payments_are_skipped_as_are_live() {
+    let sandbox = Sandbox::new();
+    Job::new(&sandbox, "first", &[NO_ID, ROWS[0]], "");
+    let skip = |name, rows: &[&str]| build(&sandbox, name, rows, "--skip-repeats");
+    assert_eq!(skip("second", &[NO_ID, NO_ID, NO_ID, ROWS[0]]).exits(0).json()["payments"], 2);
+    skip("third", &[NO_ID; 3]).exits(1).says("earlier jobs hold 3");
+    let later = NO_ID.replace("03-10", "03-11");
+    assert_eq!(skip("fourth", &[NO_ID, NO_ID, &later, &later]).exits(0).json()["payments"], 1);
+    sandbox.write("many.csv", HEADER.to_owned() + &NO_ID.repeat(6));
+    let line = format!(
+        "cluster many.csv --tasks 2 --local -o many.xml --json --skip-repeats --created-at {CREATED_AT} {PAYER}"
+    );
+    assert_eq!(sandbox.run(&line).exits(0).json()["payments"], 2);
+}
+
+#[test]
+fn what_makes_way_is_told() {
+    let sandbox = Sandbox::new();
+    let first = Job::new(&sandbox, "out", &ROWS, "--max-payments 2");
+    fs::remove_file(sandbox.path("out-0001.xml")).unwrap();
+    let outcome = build(&sandbox, "out", &ROWS[..2], &format!("--replace {}", first.id))
+        .says(&format!("job {} is void", first.id))
+        .says(&format!("out-0001.xml of job {} is already missing", first.id))
+        .says("removing");
+    let second = Job::of(&sandbox, outcome, 0);
+    build(&sandbox, "out", &ROWS[2..], "--overwrite")
+        .exits(0)
+        .says(&format!("paysort jobs void {}", second.id));
+}
+
+#[test]
+fn an_export_finds_the_input_of_a_cluster_and_of_a_watcher() {
+    let sandbox = Sandbox::new();
+    sandbox.generate("spread.csv", Shape::Even, 300);
+    sandbox.write("in/pay.csv", HEADER.to_owned() + &ROWS.concat());
+    sandbox.write("out/.keep", "");
+    sandbox
+        .run(&format!("cluster spread.csv --tasks 3 --local -o spread.xml --created-at {CREATED_AT}"))
+        .exits(0);
+    sandbox
+        .run(&format!("watch in --outbox out --quiet 20ms --created-at {CREATED_AT} --once {PAYER}"))
+        .exits(0);
+    let jobs = sandbox.run("jobs list --json").exits(0).json();
+    assert_eq!(jobs["jobs"].as_array().unwrap().len(), 2);
+    for job in jobs["jobs"].as_array().unwrap().iter().map(|job| job["job"].as_str().unwrap()) {
+        let exported =
+            sandbox.run(&format!("export {job} --json -o {job}.csv --from in/done")).exits(0).json();
+        assert_eq!(exported["from_input"], true);
+    }
+}

@@ -53,6 +53,7 @@ pub(super) fn claim(
         }
         allowed_repeats(&repeats.held).map(|decision| job.record(Step::Decided(decision))).transpose()?;
         if let Some(replaced) = &settings.replace {
+            standing::check_replaceable(&state.disk, &state.job(replaced)?, catalog)?;
             operate::record_void(state, replaced, catalog, format!("replaced by job {id}"))?;
             catalog.release(replaced);
         }

@@ -60,7 +60,10 @@ fn advance(
     let Workshop { host, command, .. } = *workshop;
     // Which claims an earlier run has screened against is not known.
     let (summary, screened) = match job.sealed() {
-        Some(sealed) => (sealed.resumed_summary(), &[][..]),
+        Some(sealed) => {
+            pipeline.progress.counted_off = sealed.counted_off;
+            (sealed.resumed_summary(), &[][..])
+        }
         None => {
             checkpoint.map(|checkpoint| pipeline.resume(checkpoint)).transpose()?;
             let made = make(workshop, pipeline, inputs.is_ok())?;

@@ -129,6 +129,9 @@ pub(crate) struct Sealed {
     /// Of the rejects file, which people mend in place.
     pub rejects: Extent,
     pub read: Mark,
+    /// As in the pipeline's progress.
+    #[serde(default)]
+    pub counted_off: Option<u64>,
     pub uptime: Option<String>,
     pub decisions: Vec<Decision>,
 }
@@ -178,6 +181,11 @@ struct Record {
 impl Stored for Record {
     const NAME: &'static str = "paysort-job";
     const VERSION: u32 = 1;
+}
+
+/// The choice for a job that is known to have published nothing.
+pub(crate) fn retry_or_void(id: &str) -> String {
+    format!("`paysort jobs retry {id}` to publish it, or `paysort jobs void {id}` to give it up")
 }
 
 pub(crate) struct Job {
@@ -337,19 +345,34 @@ impl Job {
         }
     }
 
+    /// Names the documents that are known to have their final names, if any have.
+    pub fn published_parts(&self) -> Option<String> {
+        match self.seals().last()?.summary.files.get(..self.published())? {
+            [] => None,
+            [only] => Some(only.path.display().to_string()),
+            [first, .., last] => Some(format!("{} to {}", first.path.display(), last.path.display())),
+        }
+    }
+
     /// The error that asks a person to decide on this job.
     pub fn review_error(&self) -> Error {
         let (id, why) = (&self.id, self.state().1.unwrap_or_default());
+        let go_on = match self.published_parts() {
+            Some(parts) => format!(
+                "`paysort jobs retry {id}` to publish it\nThe job has published {parts} already, so do not build its input anew."
+            ),
+            None => retry_or_void(id),
+        };
         Error::decision(match self.steps().next_back() {
             Some(Step::Doubted { .. }) => format!(
                 "job {id} needs review: {why}\n\
                  Ask whoever uploads, or the bank, whether it has that message. Then:\n\
                  - it has: run `paysort jobs accept {id}`\n\
-                 - it has not: run `paysort jobs retry {id}` to publish it, or `paysort jobs void {id}` to give it up"
+                 - it has not: run {go_on}"
             ),
             _ => format!(
                 "job {id} needs review: it failed {MOST_FAILURES} times in a row with no progress: {why}\n\
-                 Mend the cause and run `paysort jobs retry {id}`, or give it up with `paysort jobs void {id}`."
+                 Mend the cause and run {go_on}"
             ),
         })
     }

@@ -34,7 +34,7 @@ pub use clean::Cleaned;
 pub use confirm::Confirmed;
 pub use export::{Export, Exported};
 pub use history::{Action, Decision, State};
-pub(crate) use history::{Sealed, Start};
+pub(crate) use history::{Sealed, Start, retry_or_void};
 pub use operate::{JobInfo, Jobs};
 pub(crate) use outputs::{manifest_path, part_path};
 pub use spool::{Input, RowWriter};

@@ -14,8 +14,8 @@ use super::publish::{Fate, fate, is_surely_unpublished, recover};
 use super::standing::{check_unclashed, check_untaken, check_voidable, state_of, statuses_of};
 use super::state_dir::{StateDir, key_of};
 use super::{DocumentInfo, Summary};
-use crate::error::{Cause, Error, Result};
-use crate::ledger::Catalog;
+use crate::error::{Cause, Count, Error, Result};
+use crate::ledger::{Catalog, Claim};
 use crate::pipeline::{Budget, Event, Monitor};
 use crate::settings::{Format, Resources};
 use crate::storage::Disk;
@@ -62,9 +62,9 @@ pub struct Jobs {
 pub(super) fn record_void(state: &StateDir, id: &str, catalog: &Catalog, detail: String) -> Result<()> {
     let _lock = state.lock(key_of(id))?;
     let mut job = state.job(id)?;
-    check_voidable(&job, catalog)?;
+    check_voidable(&state.disk, &job, catalog)?;
     match job.state().0 {
-        State::Void => job.secure(&state.disk)?,
+        State::Void if !catalog.claim(id).is_some_and(Claim::is_with_bank) => job.secure(&state.disk)?,
         _ => job.record(Step::Decided(Decision::now(Action::Void, detail)))?,
     }
     // The work folder belongs to the command, and a later job of it may be using it.
@@ -76,10 +76,16 @@ pub(super) fn record_void(state: &StateDir, id: &str, catalog: &Catalog, detail:
 /// Makes good a crash between a void's record and the rest of it.
 pub(super) fn finish_void(state: &StateDir, job: &Job, keep: Option<&Path>) -> Result<()> {
     if job.start().command.settings.format != Format::Xml
-        && state.ledger.catalog()?.claim(&job.id).is_some_and(|claim| !claim.released)
+        && state
+            .ledger
+            .catalog()?
+            .claim(&job.id)
+            .is_some_and(|claim| !claim.released && !claim.is_with_bank())
     {
         state.ledger.update(|catalog| {
-            catalog.release(&job.id);
+            if !catalog.claim(&job.id).is_some_and(Claim::is_with_bank) {
+                catalog.release(&job.id);
+            }
             Ok(())
         })?;
     }
@@ -216,13 +222,19 @@ impl Jobs {
             self.decide(&mut job, Action::Retry)?;
         }
         // Parts that are published only now have not been taken, so the job as a whole is not accepted.
-        let is_last = job.sealed().is_some_and(|sealed| job.published() + 1 >= sealed.extents.len());
+        let left = job.published() + usize::from(fate(&self.state.disk, &job)? != Fate::NeverLeft);
+        let is_last = job.sealed().is_some_and(|sealed| left >= sealed.extents.len());
         self.resume(job, if is_last { Action::Accept } else { Action::Retry }, Fate::Arrived)?;
         if is_last {
             self.state.ledger.update(|catalog| {
                 catalog.uphold(id, true);
                 Ok(())
             })?;
+        } else {
+            self.monitor.note(&format!(
+                "job {id} is not accepted: its parts from number {} on are published only now",
+                left + 1
+            ));
         }
         self.show(id)
     }
@@ -272,14 +284,21 @@ impl Jobs {
         }
         let before = self.describe(id, &Catalog::default())?;
         let is_readable = before.as_ref().is_some_and(|info| info.started_at.is_some());
-        self.state.ledger.update(|catalog| {
+        let undecided = self.state.ledger.update(|catalog| {
             check_untaken(id, catalog)?;
             if is_readable {
                 record_void(&self.state, id, catalog, String::new())?;
             }
+            let undecided = catalog.claim(id).filter(|claim| !claim.released).map_or(0, Claim::undecided);
             catalog.release(id);
-            Ok(())
+            Ok(undecided)
         })?;
+        if undecided > 0 {
+            self.monitor.note(&format!(
+                "this frees {} that the bank has reported as pending or held: build them again only if it will not pay them",
+                Count(undecided, "payment")
+            ));
+        }
         if is_readable {
             return self.show(id);
         }

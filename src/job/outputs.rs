@@ -1,11 +1,12 @@
 //! The names of what a job publishes, and what may lie at them already.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use super::Summary;
 use super::build::Host;
 use super::command::Command;
-use super::history::Job;
+use super::history::{Job, Sealed};
 use crate::error::{Count, Error, Result};
 use crate::pipeline::{REJECTS_START, Target};
 use crate::storage::{Access, parent};
@@ -51,7 +52,7 @@ pub(super) fn displaced(host: &Host, command: &Command, parts: Option<usize>) ->
     {
         names.push(part_path(output, names.len() - 1));
     }
-    let replaced: std::collections::HashSet<_> = displaced.iter().cloned().collect();
+    let replaced: HashSet<_> = displaced.iter().cloned().collect();
     for name in names {
         if !replaced.contains(&name) && disk.exists(&name)? {
             check_replaceable(host, &name)?;
@@ -59,6 +60,48 @@ pub(super) fn displaced(host: &Host, command: &Command, parts: Option<usize>) ->
         }
     }
     Ok(displaced)
+}
+
+/// Says what is about to make way for a job. A file that cannot be read only costs a note.
+pub(super) fn tell_displaced(Host { state, monitor, .. }: &Host, job: &Job, sealed: &Sealed) {
+    let mut paths: HashSet<_> = sealed.displaces.iter().collect();
+    if let Some(old) = job.start().command.settings.replace.as_ref().and_then(|id| state.job(id).ok()) {
+        let id = &old.id;
+        monitor.note(&format!("job {id} is void: this job replaces it"));
+        for (part, file) in old.sealed().iter().flat_map(|its| &its.summary.files).enumerate() {
+            let path = file.path.display();
+            if paths.remove(&file.path) {
+                monitor.note(&format!("removing {path} of job {id}"));
+            } else if part < old.published() {
+                monitor.note(&format!(
+                    "{path} of job {id} is already missing or changed: if it was sent, its payments may now be paid twice"
+                ));
+            }
+        }
+    }
+    if paths.is_empty() || !job.attempt().overwrite {
+        return;
+    }
+    let catalog = state.ledger.catalog().unwrap_or_default();
+    for claim in catalog.live_claims(&[Some(&job.id)]).into_iter().rev().filter(|claim| !claim.accepted) {
+        let (id, Ok(Some(old))) = (&claim.job, state.open(&claim.job)) else { continue };
+        let files = old.sealed().into_iter().flat_map(|its| its.summary.files.iter().zip(&its.extents));
+        for (part, (file, &extent)) in files.enumerate() {
+            if paths.remove(&file.path)
+                && !claim.answers.messages.contains(&part)
+                && state.disk.holds(&file.path, extent).unwrap_or(false)
+            {
+                monitor.note(&format!(
+                    "--overwrite destroys {}, whose payments job {id} still holds. If it was never sent, \
+                     nobody pays them: run `paysort jobs void {id}` and build them again.",
+                    file.path.display()
+                ));
+            }
+        }
+        if paths.is_empty() {
+            break;
+        }
+    }
 }
 
 fn check_folder(host: &Host, path: &Path) -> Result<()> {

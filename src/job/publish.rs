@@ -11,7 +11,7 @@ use serde_json::json;
 
 use super::build::Host;
 use super::history::{Job, Sealed, Step};
-use super::outputs::taken;
+use super::outputs::{taken, tell_displaced};
 use super::state_dir::StateDir;
 use crate::error::{Cause, Error, ErrorKind, Result};
 use crate::pipeline::Target;
@@ -114,6 +114,7 @@ pub(super) fn publish(host: &Host, job: &mut Job) -> Result<()> {
     let (disk, output) = (&host.state.disk, job.start().command.output.clone());
     let sealed = job.sealed().expect("only a sealed job is published").clone();
     if job.published() == 0 {
+        tell_displaced(host, job, &sealed);
         make_way(disk, job, &sealed)?;
     }
     job.record(Step::Intent { uptime: disk.uptime_id(parent(&output)) })?;

@@ -42,8 +42,9 @@ pub(super) fn proceed(
 ) -> Result<Summary> {
     let (state, work_dir) = (&host.state, host.state.work_dir(&host.resources, key)?);
     let earlier = latest.as_ref().filter(|job| job.is_unfinished()).map(Job::attempt);
+    let is_retry = inputs.is_none();
     let result = Workshop::new(host, command, work_dir.clone(), inputs, earlier)
-        .and_then(|workshop| resume_or_start(&workshop, key, latest));
+        .and_then(|workshop| resume_or_start(&workshop, key, latest, is_retry));
     let may_resume = || state.latest(key).map_or(true, |job| job.is_some_and(|job| job.is_unfinished()));
     if result.is_ok() || !may_resume() {
         // Whatever stays behind is litter that `jobs clean` finds.
@@ -52,8 +53,8 @@ pub(super) fn proceed(
     result
 }
 
-fn resume_or_start(workshop: &Workshop, key: &str, latest: Option<Job>) -> Result<Summary> {
-    let resumed = latest.and_then(|job| go_on(workshop, job).transpose());
+fn resume_or_start(workshop: &Workshop, key: &str, latest: Option<Job>, is_retry: bool) -> Result<Summary> {
+    let resumed = latest.and_then(|job| go_on(workshop, job, is_retry).transpose());
     let mut result = resumed.unwrap_or_else(|| start(workshop, key));
     // A job that was outrun has left no trace, and the next one counts the winner's payments.
     while result.as_ref().is_err_and(|error| error.cause() == Cause::Outrun) {
@@ -69,7 +70,7 @@ fn start(workshop: &Workshop, key: &str) -> Result<Summary> {
     let inputs = workshop.bind(&form)?;
     let catalog = workshop.catalog(&form)?;
     if let Some(id) = &command.settings.replace {
-        standing::check_voidable(&host.state.job(id)?, &host.state.ledger.catalog()?)?;
+        standing::check_replaceable(&host.state.disk, &host.state.job(id)?, &host.state.ledger.catalog()?)?;
     }
     displaced(host, command, asks_to_split(&command.settings).then_some(1))?;
     check_rejects_name(host, command)?;
@@ -84,7 +85,7 @@ fn start(workshop: &Workshop, key: &str) -> Result<Summary> {
 }
 
 /// Resumes a job, or finds it finished. `None` if the command needs a new one.
-fn go_on(workshop: &Workshop, mut job: Job) -> Result<Option<Summary>> {
+fn go_on(workshop: &Workshop, mut job: Job, is_retry: bool) -> Result<Option<Summary>> {
     let Workshop { host, command, .. } = *workshop;
     let (state, work_dir) = (&host.state, Some(workshop.spill.dir()));
     if job.state().0 == State::Void {
@@ -133,12 +134,22 @@ fn go_on(workshop: &Workshop, mut job: Job) -> Result<Option<Summary>> {
             job.id
         )));
     }
+    let finishes_only = is_retry || command.once;
+    if !is_same && !finishes_only && job.sealed().is_some_and(|sealed| job.published() < sealed.extents.len())
+    {
+        let id = &job.id;
+        return Err(Error::decision(format!(
+            "the input or the rules have changed since job {id} published {}. Its other parts are as they were built, \
+             without the change: to publish them so, run `paysort jobs retry {id}`.",
+            job.published_parts().unwrap_or_default()
+        )));
+    }
     if *job.attempt() != workshop.attempt() {
         job.record(Step::Resumed(workshop.attempt()))?;
     }
     let summary = drive(workshop, job, bound, &workshop.catalog(&form)?, checkpoint)?;
-    // A job that has begun to publish is finished first, and then the changed input gets its own.
-    Ok((is_same || command.once).then_some(summary))
+    // A job that has published all its parts is finished first, and then the changed input gets its own.
+    Ok((is_same || finishes_only).then_some(summary))
 }
 
 /// Whether the inputs still hold what the job has `seen` of them.

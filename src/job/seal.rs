@@ -67,6 +67,7 @@ pub(super) fn seal(
         indexes: made.indexes,
         usage: pipeline.progress.usage.clone(),
         read,
+        counted_off: pipeline.progress.counted_off,
         uptime,
         decisions,
     })))?;

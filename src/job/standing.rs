@@ -5,16 +5,16 @@ use std::collections::{BTreeMap, HashSet};
 use super::history::{Job, State};
 use crate::error::{Count, Error, Result};
 use crate::ledger::{Catalog, Claim, Counts, Status};
+use crate::storage::Disk;
 
 /// A job's state, and what is wrong if anything is.
 pub(super) fn state_of(job: &Job, catalog: &Catalog) -> (State, Option<String>) {
     let (state, trouble) = job.state();
     match catalog.claim(&job.id) {
         Some(claim) if !claim.clashes.is_empty() => (State::NeedsReview, Some(describe_clashes(claim))),
-        Some(claim) if state == State::Void && claim.is_taken() => (
-            answered_state(claim.counts()),
-            Some("it was made void, but the bank has taken payments of it".into()),
-        ),
+        Some(claim) if state == State::Void && claim.is_with_bank() => {
+            (answered_state(claim.counts()), Some("it was made void, but the bank has payments of it".into()))
+        }
         Some(claim) if state != State::Void && job.is_done() => {
             let (counts, id) = (claim.counts(), &job.id);
             let trouble = (counts[Status::Held] > 0).then(|| {
@@ -70,7 +70,50 @@ pub(super) fn check_unclashed<'a>(jobs: impl IntoIterator<Item = &'a str>, catal
     ))
 }
 
-pub(super) fn check_voidable(job: &Job, catalog: &Catalog) -> Result<()> {
+/// `--replace` is for a document that was never sent, or of which the bank has only rejected payments.
+pub(super) fn check_replaceable(disk: &Disk, job: &Job, catalog: &Catalog) -> Result<()> {
+    check_voidable(disk, job, catalog)?;
+    let Some(claim) = catalog.claim(&job.id).filter(|claim| claim.is_with_bank()) else { return Ok(()) };
+    let (id, payments) = (&job.id, Count(claim.undecided(), "payment"));
+    Err(Error::decision(format!(
+        "job {id} was sent, so it cannot be replaced: the bank has {payments} of it, pending or held. \
+         Wait for the bank's answer. If the bank has told you that it will pay none, run `paysort jobs void {id}` first."
+    )))
+}
+
+/// Fails unless the payments that a job holds can be left to it.
+pub(super) fn check_reliable(job: &Job, claim: &Claim) -> Result<()> {
+    let id = &job.id;
+    let cure = match job.state().0 {
+        State::Void if !claim.is_with_bank() => format!("Finish giving it up with `paysort jobs void {id}`"),
+        _ if job.is_unfinished() => {
+            format!("Finish it with `paysort jobs retry {id}`, or give it up with `paysort jobs void {id}`")
+        }
+        _ => return Ok(()),
+    };
+    Err(Error::decision(format!(
+        "nothing is published: job {id} is interrupted, so the payments that it holds may never be paid, \
+         and cannot be skipped. {cure}. Then run this command again."
+    )))
+}
+
+/// Who gives up an unfinished job thinks of the parts that are missing, not of those that have left.
+fn check_parts_in_place(disk: &Disk, job: &Job) -> Result<()> {
+    let Some(sealed) = job.seals().last().filter(|_| job.is_unfinished()) else { return Ok(()) };
+    for (file, &extent) in sealed.summary.files.iter().zip(&sealed.extents).take(job.published()) {
+        if !disk.holds(&file.path, extent)? {
+            let (id, path) = (&job.id, file.path.display());
+            return Err(Error::decision(format!(
+                "job {id} cannot be void: it has published {path}, which is no longer in place and may be with the bank. \
+                 Finish the job with `paysort jobs retry {id}`. If no part was ever sent, put the published ones back first."
+            )));
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn check_voidable(disk: &Disk, job: &Job, catalog: &Catalog) -> Result<()> {
+    check_parts_in_place(disk, job)?;
     match catalog.claim(&job.id) {
         None if job.state().0 == State::Confirmed => Err(taken(&job.id)),
         _ => check_untaken(&job.id, catalog),

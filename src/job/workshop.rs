@@ -8,10 +8,12 @@ use super::build::Host;
 use super::command::Command;
 use super::history::Attempt;
 use super::spool::Spool;
+use super::standing::check_reliable;
+use super::state_dir::StateDir;
 use crate::document::Form;
 use crate::error::{Error, Result};
 use crate::ledger::{Catalog, Claim};
-use crate::pipeline::{Header, Inputs, Named, Opener, Pipeline, Target, Tools};
+use crate::pipeline::{Header, Holders, Inputs, Named, Opener, Pipeline, Target, Tools};
 use crate::sort::Spill;
 use crate::storage::{Background, Extent};
 
@@ -26,6 +28,12 @@ pub(super) struct Workshop<'a> {
 
 /// A form, the header that gave it its "today", and the inputs bound to it.
 pub(super) type Bound<'a> = (&'a Form, &'a Header, Result<&'a Inputs<'a>, &'a Error>);
+
+impl Holders for StateDir {
+    fn vouch_for(&self, claim: &Claim) -> Result<()> {
+        self.open(&claim.job)?.map_or(Ok(()), |job| check_reliable(&job, claim))
+    }
+}
 
 impl<'a> Workshop<'a> {
     /// Copies the `inputs` that can be read only once, or takes over the copies of an `earlier` run.
@@ -95,6 +103,7 @@ impl<'a> Workshop<'a> {
         let source_bytes = if inputs.is_ok_and(Inputs::are_plain) { 0 } else { budget.source_bytes };
         let budget = budget.without(source_bytes + earlier.len() * Claim::BYTES);
         let mut pipeline = Pipeline::new(tools, budget, self.spill.clone());
+        pipeline.holders = Some(state);
         pipeline.crew = self.host.crew.as_deref();
         pipeline
     }

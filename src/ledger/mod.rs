@@ -140,6 +140,16 @@ impl Claim {
         self.answers.taken > 0 || self.counts()[Status::Accepted] > 0
     }
 
+    /// How many of its payments the bank has without having taken or freed them: pending or held ones.
+    pub fn undecided(&self) -> u64 {
+        self.answers.counts[Status::Pending] + self.answers.counts[Status::Held]
+    }
+
+    /// Whether it holds payments of which the bank has said anything but that they are rejected.
+    pub fn is_with_bank(&self) -> bool {
+        !self.released && (self.is_taken() || self.undecided() > 0)
+    }
+
     /// Its files in the ledger's folder.
     pub fn files(&self) -> impl Iterator<Item = &str> {
         let usage = self.usage.iter().map(|usage| usage.name.as_str());

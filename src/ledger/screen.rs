@@ -4,7 +4,7 @@
 //! hash table, and the same range of every earlier index streams past it.
 //!
 //! A payment that the bank has rejected holds nothing. Equal payments with no id cannot be told apart, so
-//! they are counted: as many may be live as any one earlier job had.
+//! they are counted: as many may be live as any one earlier job had, and each live one holds one at most.
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
@@ -15,6 +15,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use hashbrown::HashTable;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::index::ranges;
 use super::{Basis, Claim, Entry, Index, Ledger};
@@ -45,6 +46,9 @@ pub(crate) struct Findings {
     pub repeated_instruction: Option<(u32, u32)>,
     /// How many of the payments each earlier job holds.
     pub held: BTreeMap<String, u64>,
+    /// A payment with no id is there more often than earlier jobs hold it.
+    #[serde(default)]
+    pub has_surplus: bool,
     /// The first lines of such payments, and the job that holds each.
     pub examples: BTreeMap<u32, String>,
 }
@@ -53,6 +57,7 @@ impl Findings {
     /// Adds the findings of other fingerprints.
     pub fn absorb(&mut self, other: Self) {
         self.id_may_repeat |= other.id_may_repeat;
+        self.has_surplus |= other.has_surplus;
         self.note_instruction(other.repeated_instruction);
         other.held.into_iter().for_each(|(job, count)| *self.held.entry(job).or_default() += count);
         self.examples.extend(other.examples);
@@ -79,6 +84,9 @@ struct Hold<'a> {
     /// The latest job in which it is live, and how often it is live in all.
     by: Option<&'a Claim>,
     live: u32,
+    /// The live ones that no payment of ours has been set against, and a hash of which ones were live.
+    unmatched: u32,
+    members: u64,
     /// The job that is being read, how often that has it, and the most that any one has.
     reading: Option<&'a Claim>,
     in_this: u32,
@@ -86,12 +94,14 @@ struct Hold<'a> {
 }
 
 impl<'a> Hold<'a> {
-    fn add(&mut self, claim: &'a Claim, is_live: bool) {
+    fn add(&mut self, claim: &'a Claim, place: u32, is_live: bool) {
         let is_same = self.reading.replace(claim).is_some_and(|last| std::ptr::eq(last, claim));
         self.in_this = if is_same { self.in_this + 1 } else { 1 };
         self.in_one = self.in_one.max(self.in_this);
         if is_live {
             (self.by, self.live) = (Some(claim), self.live.saturating_add(1));
+            self.unmatched = self.live;
+            self.members = self.members.wrapping_add(xxh3_64_with_seed(claim.job.as_bytes(), place.into()));
         }
     }
 }
@@ -169,13 +179,26 @@ impl<'a> Screening<'a> {
                     return Ok(());
                 };
                 let Some(claim) = hold.by else { return Ok(()) };
+                let near = self.days.saturating_mul(2);
+                let rivals =
+                    table.iter_hash(hash(entry)).filter(|slot| slot.entry.is_same_payment(entry, near));
+                let rivals = rivals.filter_map(|slot| slot.hold).map(|hold| hold as usize);
                 if counts_twins && hold.live < hold.in_one {
                     // It takes the place of a rejected one, which no payment of a near date can then take.
-                    let near = self.days.saturating_mul(2);
-                    let rivals =
-                        table.iter_hash(hash(entry)).filter(|slot| slot.entry.is_same_payment(entry, near));
-                    rivals.filter_map(|slot| slot.hold).for_each(|hold| holds[hold as usize].live += 1);
+                    rivals.for_each(|rival| holds[rival].live += 1);
                     return Ok(());
+                }
+                if counts_twins && entry.is_of(Basis::Content) {
+                    if hold.unmatched == 0 {
+                        findings.has_surplus = true;
+                        return Ok(());
+                    }
+                    let (members, unmatched) = (hold.members, hold.unmatched - 1);
+                    for rival in rivals {
+                        if holds[rival].members == members {
+                            holds[rival].unmatched = unmatched;
+                        }
+                    }
                 }
                 match findings.held.get_mut(&claim.job) {
                     Some(count) => *count += 1,
@@ -264,7 +287,7 @@ impl<'a> Screening<'a> {
                         holds.push(Hold::default());
                         holds.len() as u32 - 1
                     });
-                    holds[hold as usize].add(claim, !is_freed);
+                    holds[hold as usize].add(claim, theirs.place, !is_freed);
                 }
             }
             Ok(())

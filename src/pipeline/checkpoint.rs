@@ -25,6 +25,10 @@ const QUICK: &str = "checkpoint.quick";
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Progress {
+    /// Set if equal payments with no id are left after `--skip-repeats`: a digest of the claims that were
+    /// counted off. Against those, what is left would look like repeats again.
+    #[serde(default)]
+    pub counted_off: Option<u64>,
     /// The furthest that any pass has read.
     pub read: Mark,
     /// The columns of the first input.

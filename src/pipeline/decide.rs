@@ -11,9 +11,15 @@ use super::sift::{OnBad, Sifter};
 use super::verdicts::{Verdict, VerdictReader, VerdictWriter};
 use crate::document::{Block, Record};
 use crate::error::Result;
-use crate::ledger::{AccountTag, Entry, Index, IndexWriter};
+use crate::ledger::{AccountTag, Claim, Entry, Index, IndexWriter};
 use crate::settings::Repeats;
 use crate::sort::Run;
+
+/// Knows the jobs behind the claims.
+pub(crate) trait Holders: Sync {
+    /// Fails unless a payment can be left out because this claim holds it.
+    fn vouch_for(&self, claim: &Claim) -> Result<()>;
+}
 
 /// A worker of [`Pipeline::visit_payments`].
 #[derive(Default)]
@@ -84,12 +90,27 @@ impl Pipeline<'_> {
         let mut writer = VerdictWriter::new(&spill, self.budget.verdicts)?;
         let skips = self.settings.repeats == Repeats::Skip;
         let mut on_held = |line| if skips { writer.push(line, &Verdict::AlreadyPaid) } else { Ok(()) };
+        self.progress.counted_off = None;
         let findings = self.screen(self.earlier, &trial, true, &mut on_held)?;
         disk.remove(&dir.join(name))?;
         if !skips && !findings.held.is_empty() {
             return Err(self.report_held(&findings));
         }
+        for claim in self.earlier.iter().filter(|claim| findings.held.contains_key(&claim.job)) {
+            self.holders.iter().try_for_each(|holders| holders.vouch_for(claim))?;
+        }
+        self.progress.counted_off = findings.has_surplus.then(|| self.digest_of_earlier());
         writer.finish(verdicts)
+    }
+
+    fn digest_of_earlier(&self) -> u64 {
+        xxhash_rust::xxh3::xxh3_64(serde_json::json!(self.earlier).to_string().as_bytes())
+    }
+
+    /// The claims whose payments `--skip-repeats` has not already counted off.
+    pub(super) fn not_counted_off<'c>(&self, claims: &[&'c Claim]) -> Vec<&'c Claim> {
+        let is_current = self.progress.counted_off.is_some_and(|digest| digest == self.digest_of_earlier());
+        claims.iter().copied().filter(|claim| !(is_current && self.earlier.contains(claim))).collect()
     }
 
     /// Shows `visit` every row that `verdicts` and the field rules let through, on any thread, and then

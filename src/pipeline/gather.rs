@@ -33,7 +33,7 @@ struct Gathering<'a> {
     room: u64,
 }
 
-impl Pipeline<'_> {
+impl<'a> Pipeline<'a> {
     /// Finishes the current fill. Under a cap, returns a survey of its window and how much of that fits.
     pub(super) fn gather(&mut self) -> Result<(Survey, u64)> {
         let mut desks: Vec<_> = (0..self.budget.threads).map(|_| Desk::default()).collect();
@@ -210,7 +210,7 @@ impl Pipeline<'_> {
     }
 
     /// The rejects file, cut back to what the fill has counted, if this pass writes one.
-    pub(super) fn open_rejects(&mut self, is_first: bool) -> Result<Option<(Rejects, File)>> {
+    pub(super) fn open_rejects(&mut self, is_first: bool) -> Result<Option<(Rejects<'a>, File)>> {
         let Some(path) = self.target.rejects.clone().filter(|_| is_first) else { return Ok(None) };
         let layout = Rejects::new(self.inputs()?, self.settings.decimal);
         let file = self.disk.open(&path, Access::Update)?;

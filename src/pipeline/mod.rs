@@ -39,6 +39,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use budget::Budget;
 pub(crate) use checkpoint::{Checkpoint, Progress};
+pub(crate) use decide::Holders;
 pub(crate) use inputs::{Inputs, Mark, Named, Opener};
 pub(crate) use monitor::Monitor;
 pub use monitor::{Event, Stage};
@@ -133,6 +134,7 @@ pub(crate) struct Pipeline<'a> {
     spill: Arc<Spill>,
     /// With a crew, its tasks do what they can of each stage.
     pub crew: Option<&'a dyn Crew>,
+    pub holders: Option<&'a dyn Holders>,
     pub progress: Progress,
     saver: checkpoint::Saver,
     estimate: Option<fill::Estimate>,
@@ -207,6 +209,7 @@ impl<'a> Pipeline<'a> {
             progress,
             saver,
             crew: None,
+            holders: None,
             estimate: None,
             limits: None,
             resumed_rows: 0,
@@ -343,7 +346,8 @@ impl<'a> Pipeline<'a> {
         ids_are_distinct: bool,
         on_held: crate::ledger::OnHeld,
     ) -> Result<Findings> {
-        let screening = self.screening(earlier, indexes, ids_are_distinct);
+        let earlier = self.not_counted_off(earlier);
+        let screening = self.screening(&earlier, indexes, ids_are_distinct);
         self.pool.install(|| screening.run(on_held))
     }
 

@@ -1,47 +1,73 @@
 //! Rows as they were, behind a few columns of our own, as CSV that a spreadsheet opens safely and that
-//! `build` reads again.
+//! `build` reads again. Only where inputs differ in the style of their amounts or dates are those rewritten.
 
-use super::inputs::Inputs;
+use std::collections::{HashMap, HashSet};
+
+use super::inputs::{Input, Inputs};
 use crate::error::Fault;
 use crate::input::{CellKind, Row};
+use crate::payment::{Field, Plan};
 
 /// The mark tells spreadsheets that the text is UTF-8.
 pub(crate) const START: &str = "\u{FEFF}paysort_file";
 const OWN_COLUMN_PREFIX: &str = "paysort_";
 
-pub(crate) struct Rejects {
+pub(crate) struct Rejects<'a> {
     delimiter: u8,
     /// The columns of all inputs, without any that an earlier run added.
     columns: Vec<String>,
     /// For each input: its name, its number of columns, and where it has each of `columns`.
     inputs: Vec<(String, usize, Vec<Option<usize>>)>,
     decimal: Option<char>,
+    /// Of each input of payments.
+    plans: Vec<&'a Plan>,
+    /// For each of `columns`, its field if the inputs write that in different styles.
+    restated: Vec<Option<Field>>,
 }
 
-impl Rejects {
-    pub fn new(inputs: &Inputs, decimal: Option<char>) -> Self {
-        // Repeated names are told apart by their number.
-        let numbered = |columns: &[String]| {
-            let mut seen = std::collections::HashMap::new();
-            let number = |name: &String| {
-                (name.clone(), *seen.entry(name.clone()).and_modify(|n| *n += 1).or_insert(0))
-            };
-            columns.iter().map(number).collect::<Vec<(String, u32)>>()
-        };
-        let own: Vec<_> = inputs.list.iter().map(|input| numbered(&input.columns)).collect();
-        let mut seen = std::collections::HashSet::new();
-        let all = own
-            .iter()
-            .flatten()
-            .filter(|column| !column.0.starts_with(OWN_COLUMN_PREFIX) && seen.insert(*column));
-        let all: Vec<_> = all.collect();
-        let places = |own: &[(String, u32)]| {
-            all.iter().map(|&wanted| own.iter().position(|has| has == wanted)).collect()
-        };
+/// What makes columns of several inputs one column.
+#[derive(PartialEq, Eq, Hash)]
+enum Key {
+    Field(usize),
+    /// Repeated names are told apart by their number.
+    Name(String, u32),
+}
+
+fn keys(input: &Input) -> Vec<Key> {
+    let (plan, mut seen) = (input.binding.plan(), HashMap::new());
+    let key = |(column, name): (usize, &String)| {
+        if let Some(field) = plan.and_then(|plan| plan.field_at(column)) {
+            return Key::Field(field as usize);
+        }
+        let name = if plan.is_some() { name.trim().to_lowercase() } else { name.clone() };
+        Key::Name(name.clone(), *seen.entry(name).and_modify(|n| *n += 1).or_insert(0))
+    };
+    input.columns.iter().enumerate().map(key).collect()
+}
+
+impl<'a> Rejects<'a> {
+    pub fn new(inputs: &'a Inputs, decimal: Option<char>) -> Self {
+        let own: Vec<_> = inputs.list.iter().map(keys).collect();
+        let plans: Vec<_> = inputs.list.iter().filter_map(|input| input.binding.plan()).collect();
+        let (mut seen, mut all, mut columns, mut restated) = (HashSet::new(), vec![], vec![], vec![]);
+        for (input, keys) in inputs.list.iter().zip(&own) {
+            for (column, (name, key)) in input.columns.iter().zip(keys).enumerate() {
+                if !name.starts_with(OWN_COLUMN_PREFIX) && seen.insert(key) {
+                    let field = input.binding.plan().and_then(|plan| plan.field_at(column));
+                    all.push(key);
+                    columns.push(
+                        field.and_then(|field| Plan::common_header(&plans, field)).unwrap_or(name).into(),
+                    );
+                    restated.push(field.filter(|&field| Plan::styles_differ(&plans, field)));
+                }
+            }
+        }
+        let places =
+            |own: &[Key]| all.iter().map(|&wanted| own.iter().position(|has| has == wanted)).collect();
         let delimiter = inputs.list.iter().find_map(|input| input.dialect.delimiter);
         Self {
             delimiter: delimiter.map_or(b',', |delimiter| delimiter as u8),
-            columns: all.iter().map(|(name, _)| name.clone()).collect(),
+            columns,
             inputs: inputs
                 .list
                 .iter()
@@ -49,6 +75,8 @@ impl Rejects {
                 .map(|(input, own)| (input.name.clone(), own.len(), places(own)))
                 .collect(),
             decimal,
+            plans,
+            restated,
         }
     }
 
@@ -64,6 +92,8 @@ impl Rejects {
             inputs: names.map(|name| (name, columns.len(), places.clone())).collect(),
             columns,
             decimal: None,
+            plans: Vec::new(),
+            restated: Vec::new(),
         }
     }
 
@@ -87,7 +117,12 @@ impl Rejects {
         self.next_cell(itoa::Buffer::new().format(row.line), out);
         notes.iter().for_each(|note| self.next_cell(note, out));
         // Cells beyond the header stay, so that the row stays bad until someone has looked at it.
-        for place in places.iter().copied().chain((*width..row.spans.len()).map(Some)) {
+        for (at, place) in places.iter().copied().chain((*width..row.spans.len()).map(Some)).enumerate() {
+            let field = self.restated.get(at).copied().flatten();
+            if let Some(text) = field.and_then(|field| self.plans[input].restated(row, field)) {
+                self.next_cell(&text, out);
+                continue;
+            }
             match place.map(|column| (row.cell(column), row.kind(column))) {
                 Some((number, CellKind::Number)) if self.decimal == Some(',') => {
                     self.next_cell(&number.replace('.', ","), out)

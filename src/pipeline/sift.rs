@@ -46,7 +46,7 @@ pub(super) enum OnBad<'a> {
     /// A bad row keeps its id, so ids must be settled first.
     Doubt,
     /// Word its faults, with the help of a pass that has seen all lines, and set it aside.
-    Report(&'a Mark, Option<&'a Rejects>),
+    Report(&'a Mark, Option<&'a Rejects<'a>>),
     /// Another pass reports it.
     Skip,
 }

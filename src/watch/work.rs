@@ -14,7 +14,7 @@ use super::lanes::Lane;
 use super::news::{News, WatchEvent, loggable};
 use super::ticket::Ticket;
 use crate::error::{Cause, Error, ErrorKind, Result};
-use crate::job::{Build, Input, Jobs};
+use crate::job::{Build, Input, Jobs, retry_or_void};
 
 const RETRIES: u32 = 3;
 
@@ -200,6 +200,14 @@ impl Worker<'_> {
     }
 }
 
+/// `jobs retry` needs the input where the watcher had it, so a job that can be void is built anew instead.
+fn without_retry(text: &str, job: &str) -> String {
+    text.replace(
+        &retry_or_void(job),
+        &format!("`paysort jobs void {job}`, and move this file back into the inbox"),
+    )
+}
+
 fn reason(ticket: &Ticket, error: &Error, job: Option<&str>) -> String {
     let mut text = error.to_string().replace(&*ticket.input.to_string_lossy(), &ticket.file());
     if lacks_room(error) {
@@ -208,7 +216,7 @@ fn reason(ticket: &Ticket, error: &Error, job: Option<&str>) -> String {
     }
     let (why, next) = match job {
         Some(job) => (
-            text,
+            without_retry(&text, job),
             format!(
                 "A document of job {job} MAY HAVE BEEN PUBLISHED. Do not move this file back into the inbox before \
                  you know: `paysort jobs show` tells more."
@@ -229,4 +237,14 @@ fn reason(ticket: &Ticket, error: &Error, job: Option<&str>) -> String {
         ),
     };
     format!("{why}\n\n{next}\n\nticket {}, {:.0}\n", ticket.id, jiff::Timestamp::now())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_filed_input_is_built_anew_and_not_retried() {
+        let review = format!("- it has not: run {}", super::retry_or_void("J"));
+        let advice = "- it has not: run `paysort jobs void J`, and move this file back into the inbox";
+        assert_eq!(super::without_retry(&review, "J"), advice);
+    }
 }

@@ -85,8 +85,8 @@ impl Exporter<'_> {
         let columns = columns(PainReader::open(&documents[0])?.columns(), settings);
         let headers = columns.iter().map(|column| column.header.clone()).collect();
         let mut selection = Selection::new(self, Order::Place)?;
-        let mut sheet =
-            Sheet::new(self.output, Rejects::with_columns(names, headers, settings.delimiter), &selection)?;
+        let layout = Rejects::with_columns(names, headers, settings.delimiter);
+        let mut sheet = Sheet::new(self.output, &layout, &selection)?;
         let (mut places, mut row) = (0..=u32::MAX, OwnedRow::default());
         for document in documents {
             PainReader::open(document)?.for_each(|event| {
@@ -98,7 +98,7 @@ impl Exporter<'_> {
                     columns.iter().map(|column| column.cell(&payment.row(), settings)).collect();
                 let (input, line) = self.sealed.read.locate(selected.line);
                 row.fill(line, cells.iter().map(|cell| (cell.as_str(), CellKind::Text)));
-                sheet.push(input, &row.row(), &selected)
+                sheet.push(&layout, input, &row.row(), &selected)
             })?;
         }
         Ok(sheet)

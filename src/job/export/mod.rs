@@ -116,7 +116,11 @@ impl Exporter<'_> {
             let path = match &origin.path {
                 _ if is_one_each => Some(from[number].clone()),
                 Some(path) => {
-                    self.candidates(path).into_iter().find(|its| its.file_name() == path.file_name())
+                    // A watcher reads a file under a name of its own, and files it under the given one.
+                    let given = path.with_file_name(Path::new(&origin.name).file_name().unwrap_or_default());
+                    [path, &given].into_iter().find_map(|path| {
+                        self.candidates(path).into_iter().find(|its| its.file_name() == path.file_name())
+                    })
                 }
                 None => None,
             };
@@ -138,25 +142,31 @@ impl Exporter<'_> {
         let mut selection = Selection::new(self, Order::Line)?;
         let opener = Opener { form: &form, settings, budget: *budget, scratch: self.scratch.path().into() };
         let inputs = pool.install(|| Inputs::bind(&files, opener)).map_err(or_changed)?;
-        let mut sheet = Sheet::new(self.output, Rejects::new(&inputs, settings.decimal), &selection)?;
+        let layout = Rejects::new(&inputs, settings.decimal);
+        let mut sheet = Sheet::new(self.output, &layout, &selection)?;
         let digest = inputs.visit_rows(pool, monitor, |input, line, row| {
-            selection.take(line)?.map_or(Ok(()), |selected| sheet.push(input, row, &selected))
+            selection.take(line)?.map_or(Ok(()), |selected| sheet.push(&layout, input, row, &selected))
         });
-        if digest.map_err(or_changed)? == self.sealed.read.digest { Ok(sheet) } else { Err(changed()) }
+        let (digest, read) = (digest.map_err(or_changed)?, &self.sealed.read);
+        // The tasks of a cluster have cut the input elsewhere, so their digest is another.
+        let is_same = match read.is_joined() {
+            true => inputs.still_reach(read, pool, monitor).map_err(or_changed)?,
+            false => digest == read.digest,
+        };
+        if is_same { inputs.check_untouched().map(|()| sheet) } else { Err(changed()) }
     }
 }
 
 /// The file while it is written, under a hidden name.
 struct Sheet {
     file: BufWriter<NamedTempFile>,
-    layout: Rejects,
     row: Vec<u8>,
     rows: u64,
     expected: u64,
 }
 
 impl Sheet {
-    fn new(output: &Path, layout: Rejects, selection: &Selection) -> Result<Self> {
+    fn new(output: &Path, layout: &Rejects, selection: &Selection) -> Result<Self> {
         let (private, folder) = (std::fs::Permissions::from_mode(0o600), parent(output));
         let file = tempfile::Builder::new()
             .prefix(".paysort-")
@@ -166,12 +176,12 @@ impl Sheet {
         let file = file.map_err(|error| Error::io("create a file in", folder, &error))?;
         let (file, row) =
             (BufWriter::with_capacity(256 << 10, file), layout.header(&["paysort_status", "paysort_reason"]));
-        let mut sheet = Self { file, layout, row, rows: 0, expected: selection.payments };
+        let mut sheet = Self { file, row, rows: 0, expected: selection.payments };
         sheet.write_row().map(|()| sheet)
     }
 
-    fn push(&mut self, input: usize, row: &Row, selected: &Selected) -> Result<()> {
-        self.layout.noted_row(input, row, &[selected.status.name(), selected.reason], &mut self.row);
+    fn push(&mut self, layout: &Rejects, input: usize, row: &Row, selected: &Selected) -> Result<()> {
+        layout.noted_row(input, row, &[selected.status.name(), selected.reason], &mut self.row);
         self.rows += 1;
         self.write_row()
     }

@@ -3,14 +3,20 @@
 use super::*;
 use crate::storage::simulated::{Call, Mishap};
 
-/// A machine on which the power failed as the `part`th document was about to get its name, or just after.
-fn in_doubt(case: &Case, part: usize, has_left: bool) -> (Simulated, String) {
+/// A machine on which the job was killed as the `part`th document was about to get its name, or just after.
+fn killed(case: &Case, part: usize, has_left: bool) -> Simulated {
     let unbroken = machine(1);
     case.build(&unbroken.disk()).unwrap();
     let rename = (Call::Rename, unbroken.sightings()[part].path.clone());
     let nth = unbroken.take_calls().iter().position(|call| *call == rename).unwrap();
     let machine = machine(1);
     let _ = machine.strike(nth + usize::from(has_left), Mishap::Kill, |disk| case.build(disk));
+    machine
+}
+
+/// The same, but the power failed.
+fn in_doubt(case: &Case, part: usize, has_left: bool) -> (Simulated, String) {
+    let machine = killed(case, part, has_left);
     machine.lose_unsynced();
     let error = case.build(&machine.disk()).unwrap_err();
     let job = case.last_job(&machine);
@@ -164,4 +170,52 @@ fn a_changed_input_starts_over_until_a_document_has_left() {
             assert_eq!(after.sightings().len(), 1);
         }
     });
+}
+
+#[test]
+fn nothing_is_skipped_for_an_interrupted_job() {
+    let (first, mut second) = (Case::in_memory(), Case::of(&rows(6, "1.00")));
+    let machine = killed(&first, 0, false);
+    let id = first.last_job(&machine).job;
+    (second.settings.repeats, second.settings.message_id) =
+        (crate::settings::Repeats::Skip, Some("N".into()));
+    let error = second.build(&machine.disk()).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Decision);
+    assert!(error.message().contains(&format!("job {id} is interrupted")), "{error}");
+    first.jobs(&machine.disk()).retry(&id).unwrap();
+    machine.upload();
+    assert_eq!(second.build(&machine.disk()).unwrap().payments, 2);
+}
+
+#[test]
+fn a_job_whose_parts_have_left_cannot_be_given_up() {
+    let case = Case::split();
+    let (machine, id) = in_doubt(&case, 2, false);
+    let (jobs, review) = (case.jobs(&machine.disk()), case.build(&machine.disk()).unwrap_err().to_string());
+    assert!(review.contains("out-0001.xml to") && !review.contains("jobs void"), "{review}");
+    case.jobs(&machine.fork().disk()).void(&id).unwrap();
+    machine.upload();
+    assert!(jobs.void(&id).unwrap_err().message().contains("out-0001.xml, which is no longer in place"));
+    assert_eq!(jobs.retry(&id).unwrap().payments, 12);
+}
+
+#[test]
+fn a_part_that_had_not_left_is_not_accepted() {
+    let case = Case::split();
+    let machine = killed(&case, 2, false);
+    let info = case.jobs(&machine.disk()).accept(&case.last_job(&machine).job).unwrap();
+    assert_eq!((info.state, info.statuses["unknown"], machine.sightings().len()), (State::Generated, 12, 3));
+}
+
+#[test]
+fn only_a_retry_finishes_a_job_whose_input_changed_between_parts() {
+    let case = Case::split();
+    let (expected, machine) = (case.expected(&machine(1)), killed(&case, 1, false));
+    let id = case.last_job(&machine).job;
+    std::fs::write(&case.input, rows(12, "2.00")).unwrap();
+    let error = case.build(&machine.disk()).unwrap_err();
+    assert_eq!((error.kind(), machine.sightings().len()), (ErrorKind::Decision, 1));
+    assert!(error.message().contains(&format!("paysort jobs retry {id}")), "{error}");
+    assert_eq!(case.jobs(&machine.disk()).retry(&id).unwrap().job, Some(id));
+    expected.check(&machine);
 }

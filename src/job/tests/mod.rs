@@ -174,7 +174,7 @@ impl Case {
             assert!(error.message().contains("jobs accept"), "{error}");
             return self.finish(machine);
         }
-        if left.iter().any(|seen| error.message().contains(seen.path.to_str().unwrap())) {
+        if left.iter().any(|seen| error.message().contains(&format!("publishing {}", seen.path.display()))) {
             jobs.accept(&job.job).unwrap();
         } else {
             jobs.retry(&job.job).unwrap();

@@ -143,6 +143,11 @@ impl World {
             _ => Ok(wanted.len()),
         };
         match self.run(&message) {
+            Some(Err(error)) if error.message().contains("is interrupted") => {
+                let holder = self.list().into_iter().find(|job| error.message().contains(&job.job)).unwrap();
+                assert!(matches!(holder.state, State::Running | State::Failed | State::NeedsReview));
+                assert_eq!((repeats, error.kind()), (Repeats::Skip, ErrorKind::Decision));
+            }
             Some(result) if is_known => {
                 assert_eq!(
                     result.map(|summary| summary.payments as usize).map_err(|error| error.kind()),
@@ -191,7 +196,10 @@ impl World {
         said.into_iter().for_each(|(payment, status)| {
             _ = document.payments.get_mut(&payment).unwrap().insert(time, status)
         });
-        document.is_void &= !document.is_taken();
+        let is_sighted = |said: &BTreeMap<u32, &str>| {
+            said.last_key_value().is_some_and(|(&at, &status)| at == time && status != "rejected")
+        };
+        document.is_void &= !document.is_taken() && !document.payments.values().any(is_sighted);
         if let Err(error) = result {
             assert_eq!(
                 (error.kind(), self.job(&message).state),

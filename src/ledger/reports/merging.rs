@@ -145,6 +145,7 @@ impl Reports<'_> {
                 changed += u64::from(old != new);
                 draft.is_changed |= before != *standing;
                 draft.has_reversal |= old == Status::Rejected && new != old;
+                draft.has_sighting |= new != Status::Rejected && before.current() != standing.current();
             }
             target.write(first_page, &mut pages)?;
         }

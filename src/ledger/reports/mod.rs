@@ -60,6 +60,8 @@ struct Draft {
     is_changed: bool,
     /// A payment that was rejected no longer is.
     has_reversal: bool,
+    /// The bank has said anew that it has a payment.
+    has_sighting: bool,
 }
 
 impl Recorded {
@@ -179,6 +181,7 @@ impl Reports<'_> {
             before: claim.clone(),
             is_changed: false,
             has_reversal: false,
+            has_sighting: false,
         });
         recorded.changed += self.merge(&report, claim, draft)?;
         recorded.reports += 1;
@@ -199,8 +202,8 @@ impl Reports<'_> {
             if claim.answers.remark_bytes > draft.before.answers.remark_bytes {
                 RemarkWriter::sync(disk, &(self.job_dir)(job))?;
             }
-            // A void job of which the bank has taken anything was sent after all.
-            claim.released &= claim.answers.taken == 0;
+            // A void job of which the bank turns out to have anything was sent after all.
+            claim.released &= claim.answers.taken == 0 && !(draft.has_sighting && claim.undecided() > 0);
         }
         disk.sync_dir(dir)?;
         recorded.drafts.values().try_for_each(|draft| self.find_clashes(draft, catalog))

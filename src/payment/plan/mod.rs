@@ -1,6 +1,7 @@
 //! The plan for one input: it visits just the fields that have a source, in the order of a record's bytes.
 
 mod check;
+mod restate;
 mod values;
 
 use std::borrow::Cow;

@@ -35,7 +35,7 @@ impl Pipeline<'_> {
             drafts: drafts.into(),
             written,
             indexes: indexes.to_vec(),
-            earlier: self.earlier.iter().map(|&claim| claim.clone()).collect(),
+            earlier: self.not_counted_off(self.earlier).into_iter().cloned().collect(),
             ids_are_distinct: self.progress.is_careful,
             run: self.crew.is_some_and(Crew::waits).then(unique),
         };
