@@ -9,6 +9,8 @@ use crate::input::Row;
 use crate::sort::{Piece, records};
 
 const CONTENT_BYTES: usize = 16;
+/// Stands for a version that cannot be read, and sorts before all that can.
+const UNREADABLE: u8 = 0;
 
 /// Makes the head by which a row's id is sorted: the id, then its version from the newest down, then a
 /// hash of the row. So the first head of an id is the one to pay, and equal heads are equal rows.
@@ -56,7 +58,7 @@ impl IdRecord {
         // A version that cannot be trusted might be the newest. Its row is bad, so none is paid.
         match binding.version(row).ok().filter(|_| row.defect.is_none()) {
             Some(version) => head.extend([1].into_iter().chain(version.map(|byte| !byte))),
-            None => head.push(0),
+            None => head.push(UNREADABLE),
         }
         // The checked form, so that one payment from a workbook and from CSV is one row.
         let mut content = Xxh3Default::new();
@@ -97,6 +99,7 @@ impl<'a> Judge<'a> {
             let clash: fn(u32) -> Verdict = if !self.has_versions {
                 |other_line| Verdict::RepeatedId { other_line }
             } else if piece.head != self.first_head
+                && piece.head[piece.key_len] != UNREADABLE
                 && piece.head[..version(piece.head)] == self.first_head[..version(&self.first_head)]
             {
                 |other_line| Verdict::Tie { other_line }
