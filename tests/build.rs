@@ -222,3 +222,15 @@ fn a_garbled_correction_never_lets_the_old_version_through() {
         }
     }
 }
+
+#[test]
+fn a_rejected_month_first_date_keeps_its_meaning() {
+    let sandbox = Sandbox::new();
+    let dated = |row: String, date: &str| row.replace("2031-03-10", date);
+    sandbox.write(
+        "in.csv",
+        HEADER.to_owned() + &dated(row("A", "1.00"), "03.25.2031") + &dated(row("B", "two"), "04.03.2031"),
+    );
+    sandbox.run(&build("out", "in.csv --rejects bad.csv")).exits(0);
+    assert!(sandbox.read("bad.csv").contains(",2031-04-03,"));
+}

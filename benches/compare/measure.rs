@@ -64,6 +64,8 @@ pub fn write_floor(path: &Path, bytes: u64) -> Result<Duration> {
     const PAGE: usize = 4096;
     // A map is aligned, as direct writes need. Random bytes keep a clever disk from skipping them.
     let mut buffer = memmap2::MmapMut::map_anon(4 << 20)?;
+    #[cfg(target_os = "linux")]
+    let _ = buffer.advise(memmap2::Advice::HugePage);
     fastrand::fill(&mut buffer);
     let mut left = (bytes as usize).next_multiple_of(PAGE);
     rustix::fs::sync();

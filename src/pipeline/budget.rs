@@ -127,7 +127,12 @@ impl Budget {
             sort,
             verdicts,
             batch_bytes: 320 << 10,
-            stream_buffer_bytes: (percent(16) / Buffers::LEAST).min(4 * MIB).next_multiple_of(BLOCK),
+            // A buffer of whole huge pages reaches the disk as one request, which can double the speed.
+            stream_buffer_bytes: match percent(20) / Buffers::LEAST {
+                bytes if bytes < 2 * MIB => bytes.next_multiple_of(BLOCK),
+                bytes if bytes < 8 * MIB => 2 * MIB,
+                _ => 4 * MIB,
+            },
             writing_bytes: percent(58),
             slab_entries: (percent(20) / 64).min(1 << 19),
             checkpoint_interval: Duration::from_secs(2),

@@ -1,5 +1,5 @@
 //! Rows as they were, behind a few columns of our own, as CSV that a spreadsheet opens safely and that
-//! `build` reads again. Only where inputs differ in the style of their amounts or dates are those rewritten.
+//! `build` reads again. Amounts and dates are rewritten only where they could otherwise be misread.
 
 use std::collections::{HashMap, HashSet};
 

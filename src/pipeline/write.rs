@@ -166,7 +166,7 @@ impl Pipeline<'_> {
         let is_large = self.expected_bytes(written) > 64 << 20;
         let huge_pages = is_large && budget.stream_buffer_bytes >= 4 << 20;
         let backlog = budget.writing_bytes.saturating_sub(fill.runs.iter().map(Run::memory).sum());
-        let buffers = Buffers::new(budget.stream_buffer_bytes, backlog, huge_pages);
+        let buffers = Buffers::new(budget.stream_buffer_bytes, backlog, is_large);
         let index = self.form.is_payments().then(|| {
             let index = written.index.clone().unwrap_or_else(|| Index::new(target.index_name.clone()));
             IndexWriter::open(self.disk, &target.index_dir, index, budget.slab_entries, huge_pages)

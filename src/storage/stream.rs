@@ -29,8 +29,10 @@ struct Pool {
 }
 
 impl Buffers {
-    /// One is filled while the others are written.
-    pub const LEAST: usize = 4;
+    /// One is filled while the other is written.
+    pub const LEAST: usize = 2;
+    /// So many are made without waiting, if there is room for them.
+    const USUAL: usize = 4;
     /// Longer than one write takes.
     const PATIENCE: Duration = Duration::from_millis(6);
 
@@ -45,11 +47,11 @@ impl Buffers {
         let pool = &mut *self.pool.lock().expect("no taker panics");
         let patience = match pool.made {
             made if made == self.most => Duration::MAX,
-            made if made < Self::LEAST || pool.is_stalled => Duration::ZERO,
+            made if made < Self::USUAL || pool.is_stalled => Duration::ZERO,
             _ => Self::PATIENCE,
         };
         let returned = pool.free.recv_timeout(patience).ok();
-        pool.is_stalled = returned.is_none() && pool.made >= Self::LEAST;
+        pool.is_stalled = returned.is_none() && pool.made >= Self::USUAL;
         pool.made += usize::from(returned.is_none());
         let buffer = returned.map_or_else(|| large_buffer(self.bytes, self.huge_pages), Ok)?;
         Ok(Lent { buffer: Some(buffer), home: self.home.clone() })

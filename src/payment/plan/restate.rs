@@ -2,6 +2,7 @@
 
 use super::{Plan, trimmed};
 use crate::input::{CellKind, Row};
+use crate::payment::date::Order;
 use crate::payment::{Field, NumberStyle, loose};
 
 impl Plan {
@@ -18,14 +19,18 @@ impl Plan {
         differ.then(|| field.name(plans[0].rules.debit))
     }
 
-    /// Whether a field's cells could mean something else beside those of the other inputs.
+    /// Whether a field's cells could mean something else beside those of the other inputs, or without the rest.
     pub fn styles_differ(plans: &[&Self], field: Field) -> bool {
         match field {
             Field::Amount => Self::differ(plans, field, |plan, _| (plan.numbers, plan.header_sign.clone())),
-            Field::Date | Field::MandateDate => Self::differ(plans, field, |plan, _| {
-                let style = plan.date_style(field);
-                style.format.is_none().then_some(style.order)
-            }),
+            Field::Date | Field::MandateDate => {
+                let order = |plan: &Self| {
+                    plan.date_style(field).format.is_none().then_some(plan.date_style(field).order)
+                };
+                // A few rows of a month-first file may lack the proof, and with dots would be read day first.
+                plans.iter().any(|plan| order(plan) == Some(Order::MonthFirst))
+                    || Self::differ(plans, field, |plan, _| order(plan))
+            }
             _ => false,
         }
     }
