@@ -32,6 +32,14 @@ impl Sandbox {
         Self { folder: TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap() }
     }
 
+    /// An empty folder at exactly this path, which must be free.
+    pub fn at(path: &Path) -> Self {
+        let mut builder = tempfile::Builder::new();
+        let folder =
+            builder.prefix(path.file_name().unwrap()).rand_bytes(0).tempdir_in(path.parent().unwrap());
+        Self { folder: folder.unwrap() }
+    }
+
     /// The full path of `name`.
     pub fn path(&self, name: &str) -> PathBuf {
         self.folder.path().join(name)
