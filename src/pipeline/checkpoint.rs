@@ -150,12 +150,12 @@ impl Pipeline<'_> {
 
     /// Queues a checkpoint behind the syncs that it rests on, and the removal of spent files behind that.
     pub(super) fn save(&mut self, durability: Durability) -> Result<()> {
-        let (disk, spill) = (self.disk.clone(), self.spill.clone());
+        let (disk, spill) = (self.tools.disk.clone(), self.spill.clone());
         let spent = match durability {
             Durability::Quick => Vec::new(),
             _ => Run::without(std::mem::take(&mut self.saver.known_files), self.progress.runs()),
         };
-        let Some(job_dir) = self.target.job_dir.clone() else {
+        let Some(job_dir) = self.tools.target.job_dir.clone() else {
             self.note_files();
             self.saver.unsynced_since = Instant::now();
             return spill.remove(spent);
@@ -180,12 +180,16 @@ impl Pipeline<'_> {
         spent.iter().for_each(|(name, _)| _ = saver.synced_files.remove(name));
         // The rejects file is published, so no checksum would catch what a failed sync has lost of it.
         let intake = progress.intake.as_ref().or(progress.fill.as_ref().map(|fill| &fill.intake));
-        let rejects =
-            self.target.rejects.clone().filter(|_| intake.is_some_and(|intake| intake.rejects.bytes > 0));
+        let rejects = self
+            .tools
+            .target
+            .rejects
+            .clone()
+            .filter(|_| intake.is_some_and(|intake| intake.rejects.bytes > 0));
 
         let uptime = (durability == Durability::Quick).then(|| disk.uptime_id(spill.dir())).flatten();
         let checkpoint = Checkpoint { serial: saver.serial, work_dir: spill.dir().into(), uptime, progress };
-        self.background.submit(move || {
+        self.tools.background.submit(move || {
             if let Some(path) = rejects {
                 disk.open(&path, Access::Read)?.sync()?;
             }
@@ -205,7 +209,7 @@ impl Pipeline<'_> {
         if had_files && self.saver.serial > 0 {
             self.save(Durability::Synced)?;
         }
-        self.background.wait()?;
+        self.tools.background.wait()?;
         self.saver.known_files.clear();
         Ok(())
     }
@@ -219,15 +223,15 @@ impl Pipeline<'_> {
             self.progress.fill = None;
         }
         if work_dir != self.spill.dir() {
-            self.disk.create_dirs(self.spill.dir())?;
+            self.tools.disk.create_dirs(self.spill.dir())?;
             for (name, _) in self.progress.runs().flat_map(Run::files) {
-                if self.disk.exists(&work_dir.join(&name))? {
-                    self.disk.move_file(&work_dir.join(&name), &self.spill.dir().join(&name))?;
+                if self.tools.disk.exists(&work_dir.join(&name))? {
+                    self.tools.disk.move_file(&work_dir.join(&name), &self.spill.dir().join(&name))?;
                 }
             }
         }
         let rows = self.progress.rows();
-        self.monitor.note(&format!("resuming after {}", Count(rows, "row")));
+        self.tools.monitor.note(&format!("resuming after {}", Count(rows, "row")));
         self.check_outputs()?;
         let checked = self.progress.runs().try_for_each(|run| self.spill.check_lengths(run));
         if let Err(error) = checked {
@@ -241,17 +245,18 @@ impl Pipeline<'_> {
     /// Forgets the unfinished outputs that no longer hold what was written to them.
     fn check_outputs(&mut self) -> Result<()> {
         let intake = self.progress.intake.as_ref().or(self.progress.fill.as_ref().map(|fill| &fill.intake));
-        if let Some((path, extent)) = self.target.rejects.as_ref().zip(intake.map(|intake| intake.rejects))
+        if let Some((path, extent)) =
+            self.tools.target.rejects.as_ref().zip(intake.map(|intake| intake.rejects))
             && extent.bytes > 0
-            && !self.disk.starts_with(path, extent)?
+            && !self.tools.disk.starts_with(path, extent)?
         {
-            self.monitor.note(&format!("{} is damaged; starting over", path.display()));
+            self.tools.monitor.note(&format!("{} is damaged; starting over", path.display()));
             return self.start_over();
         }
         for (part, extent) in self.progress.written.extents().into_iter().enumerate() {
-            let path = self.target.staged(part);
-            if extent.bytes > 0 && !self.disk.starts_with(&path, extent)? {
-                self.monitor.note(&format!("{} is damaged; rebuilding it", path.display()));
+            let path = self.tools.target.staged(part);
+            if extent.bytes > 0 && !self.tools.disk.starts_with(&path, extent)? {
+                self.tools.monitor.note(&format!("{} is damaged; rebuilding it", path.display()));
                 self.progress.written = Written::default();
                 break;
             }
@@ -267,7 +272,7 @@ impl Pipeline<'_> {
             self.save(Durability::Synced)?;
         }
         self.saver.known_files.clear();
-        self.background.wait()?;
+        self.tools.background.wait()?;
         self.forget_tasks()
     }
 }

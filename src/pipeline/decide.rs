@@ -39,15 +39,17 @@ impl<T> AsMut<Batch> for Visitor<T> {
 impl Pipeline<'_> {
     pub(super) fn decide(&mut self) -> Result<Vec<Run>> {
         let (spill, mut verdicts) = (self.spill.clone(), Vec::new());
-        if self.form.is_payments() {
+        if self.tools.form.is_payments() {
             let writer = VerdictWriter::new(&spill, self.budget.verdicts)?;
-            let mut judge = Judge::new(writer, self.settings.keep_latest.is_some());
+            let mut judge = Judge::new(writer, self.tools.settings.keep_latest.is_some());
             self.scan(Content::Ids, |piece| judge.judge(piece))?;
             self.drop_fill()?;
             judge.verdicts.finish(&mut verdicts)?;
             // A payment that an earlier job holds must never be told as over a limit, to be paid later.
-            let precedes_limits = self.limits.is_some() && self.settings.repeats == Repeats::Stop;
-            if !self.earlier.is_empty() && (self.settings.repeats == Repeats::Skip || precedes_limits) {
+            let precedes_limits = self.limits.is_some() && self.tools.settings.repeats == Repeats::Stop;
+            if !self.tools.earlier.is_empty()
+                && (self.tools.settings.repeats == Repeats::Skip || precedes_limits)
+            {
                 self.ask_ledger(&mut verdicts)?;
             }
             self.admit_payments(&mut verdicts)?;
@@ -57,11 +59,12 @@ impl Pipeline<'_> {
 
     /// Gives a verdict on each payment that an earlier job holds, or stops the job.
     fn ask_ledger(&mut self, verdicts: &mut Vec<Run>) -> Result<()> {
-        let (disk, spill, renderer) = (self.disk, self.spill.clone(), self.renderer());
-        let (dir, name) = (self.target.index_dir.clone(), format!("{}.trial", self.target.index_name));
+        let (disk, spill, renderer) = (self.tools.disk, self.spill.clone(), self.renderer());
+        let (dir, name) =
+            (self.tools.target.index_dir.clone(), format!("{}.trial", self.tools.target.index_name));
         let mut index =
             IndexWriter::open(disk, &dir, Index::new(name.clone()), self.budget.slab_entries, false)?;
-        let is_debit = self.form.is_debit();
+        let is_debit = self.tools.form.is_debit();
         self.visit_payments(
             verdicts,
             |(block, entries, accounts): &mut (Block, Vec<Entry>, Vec<AccountTag>), _, line, record| {
@@ -88,15 +91,15 @@ impl Pipeline<'_> {
         let trial = [index.flush()?.clone()];
         drop(index);
         let mut writer = VerdictWriter::new(&spill, self.budget.verdicts)?;
-        let skips = self.settings.repeats == Repeats::Skip;
+        let skips = self.tools.settings.repeats == Repeats::Skip;
         let mut on_held = |line| if skips { writer.push(line, &Verdict::AlreadyPaid) } else { Ok(()) };
         self.progress.counted_off = None;
-        let findings = self.screen(self.earlier, &trial, true, &mut on_held)?;
+        let findings = self.screen(self.tools.earlier, &trial, true, &mut on_held)?;
         disk.remove(&dir.join(name))?;
         if !skips && !findings.held.is_empty() {
             return Err(self.report_held(&findings));
         }
-        for claim in self.earlier.iter().filter(|claim| findings.held.contains_key(&claim.job)) {
+        for claim in self.tools.earlier.iter().filter(|claim| findings.held.contains_key(&claim.job)) {
             self.holders.iter().try_for_each(|holders| holders.vouch_for(claim))?;
         }
         self.progress.counted_off = findings.has_surplus.then(|| self.digest_of_earlier());
@@ -104,13 +107,13 @@ impl Pipeline<'_> {
     }
 
     fn digest_of_earlier(&self) -> u64 {
-        xxhash_rust::xxh3::xxh3_64(serde_json::json!(self.earlier).to_string().as_bytes())
+        xxhash_rust::xxh3::xxh3_64(serde_json::json!(self.tools.earlier).to_string().as_bytes())
     }
 
     /// The claims whose payments `--skip-repeats` has not already counted off.
     pub(super) fn not_counted_off<'c>(&self, claims: &[&'c Claim]) -> Vec<&'c Claim> {
         let is_current = self.progress.counted_off.is_some_and(|digest| digest == self.digest_of_earlier());
-        claims.iter().copied().filter(|claim| !(is_current && self.earlier.contains(claim))).collect()
+        claims.iter().copied().filter(|claim| !(is_current && self.tools.earlier.contains(claim))).collect()
     }
 
     /// Shows `visit` every row that `verdicts` and the field rules let through, on any thread, and then
@@ -121,7 +124,7 @@ impl Pipeline<'_> {
         visit: impl Fn(&mut T, (usize, &crate::input::Row), u32, &Record) -> Result<()> + Sync,
         mut commit: impl FnMut(&mut T) -> Result<()> + Send,
     ) -> Result<()> {
-        let (inputs, spill, monitor) = (self.inputs()?, self.spill.clone(), self.monitor);
+        let (inputs, spill, monitor) = (self.inputs()?, self.spill.clone(), self.tools.monitor);
         let mut pass = Pass::new(inputs, Mark::default(), VerdictReader::new(&spill, verdicts)?, monitor);
         let mut workers: Vec<_> = (0..self.budget.threads).map(|_| Visitor::<T>::default()).collect();
         let work = |Visitor { batch, sifter, gathered }: &mut Visitor<T>| {
@@ -133,7 +136,7 @@ impl Pipeline<'_> {
         };
         self.passes += 1;
         pass.read(
-            self.pool,
+            self.tools.pool,
             &mut workers,
             |_, _| monitor.must_stop(),
             work,

@@ -58,7 +58,7 @@ impl Pipeline<'_> {
         while let Some(from) = next {
             let fill = self.fill(content, &from)?.clone();
             Merge::new(&self.spill, &fill.runs, &from)?
-                .for_each(|piece| self.monitor.go_on().and_then(|()| each(piece)))?;
+                .for_each(|piece| self.tools.monitor.go_on().and_then(|()| each(piece)))?;
             next = fill.window.until;
         }
         Ok(())
@@ -122,7 +122,7 @@ impl Pipeline<'_> {
                 let fill = self.current();
                 (fill.runs, fill.overflowed) = (Vec::new(), true);
                 self.save(Durability::Synced)?;
-                self.background.wait()?;
+                self.tools.background.wait()?;
                 self.spill.keep_only(&[self.budget.sort.label], self.progress.runs())
             }
             result => result,
@@ -130,7 +130,7 @@ impl Pipeline<'_> {
     }
 
     pub(super) fn compact(&mut self, memory: usize) -> Result<()> {
-        let (spill, sizes, pool) = (self.spill.clone(), self.budget.sort, self.pool);
+        let (spill, sizes, pool) = (self.spill.clone(), self.budget.sort, self.tools.pool);
         while !self.current().runs.iter().any(Run::is_in_memory) {
             self.note_files();
             let runs = &mut self.current().runs;
@@ -138,8 +138,8 @@ impl Pipeline<'_> {
                 break;
             }
             self.save(if self.sync_is_due() { Durability::Full } else { Durability::Synced })?;
-            self.background.wait()?;
-            self.monitor.go_on()?;
+            self.tools.background.wait()?;
+            self.tools.monitor.go_on()?;
         }
         Ok(())
     }

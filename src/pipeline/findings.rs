@@ -36,8 +36,11 @@ impl Pipeline<'_> {
             Ok(())
         })?;
 
-        let mut faults =
-            if self.settings.rejects.is_some() { Faults::default() } else { self.intake().faults.clone() };
+        let mut faults = if self.tools.settings.rejects.is_some() {
+            Faults::default()
+        } else {
+            self.intake().faults.clone()
+        };
         faults.total += count;
         faults.by_kind.extend((count > 0).then(|| ("disagreement".into(), count)));
         faults.first.extend(first.into_iter().map(|(line, (head, (other_line, other_head)))| {
@@ -67,7 +70,9 @@ impl Pipeline<'_> {
     /// A row of totals is not paid. If it states another sum than the rows have, rows may be missing.
     pub(super) fn check_totals_rows(&self) -> Result<()> {
         let (intake, lines) = (self.intake(), &self.progress.read);
-        let Some(inputs) = self.inputs.ok().filter(|_| !intake.totals_rows.is_empty()) else { return Ok(()) };
+        let Some(inputs) = self.tools.inputs.ok().filter(|_| !intake.totals_rows.is_empty()) else {
+            return Ok(());
+        };
         let stated: Option<u128> = intake.totals_rows.iter().map(|(_, amount)| *amount).sum();
         let is_comparable =
             intake.totals_rows.len() == inputs.list.len() && intake.rows == intake.tally.payments;
@@ -143,9 +148,9 @@ impl Pipeline<'_> {
                 Ok(())
             })
         };
-        let mut pass = Pass::new(inputs, Mark::default(), None, self.monitor);
+        let mut pass = Pass::new(inputs, Mark::default(), None, self.tools.monitor);
         pass.read(
-            self.pool,
+            self.tools.pool,
             &mut [Batch::default()],
             |_, _| shown_so_far().len() == examples.len(),
             show,

@@ -39,7 +39,7 @@ impl<'a> Pipeline<'a> {
         let mut desks: Vec<_> = (0..self.budget.threads).map(|_| Desk::default()).collect();
         for Desk { id, .. } in &mut desks {
             (id.has_versions, id.sets_aside) =
-                (self.settings.keep_latest.is_some(), self.settings.rejects.is_some());
+                (self.tools.settings.keep_latest.is_some(), self.tools.settings.rejects.is_some());
         }
         let room = if self.current().mark.is_complete { 0 } else { self.read_waves(&mut desks)? };
         self.within_cap(|pipeline| pipeline.compact(pipeline.budget.sort.merge_bytes))?;
@@ -66,7 +66,7 @@ impl<'a> Pipeline<'a> {
         };
         let verdicts = VerdictReader::new(&spill, verdicts.as_deref().unwrap_or_default())?;
         let mut gathering = Gathering {
-            pass: Pass::new(inputs, start, verdicts, self.monitor),
+            pass: Pass::new(inputs, start, verdicts, self.tools.monitor),
             brief: Brief { inputs, on_bad, limits: limits.as_deref(), surveys: spare_bytes.is_some() },
             desks,
             wave: None,
@@ -87,7 +87,7 @@ impl<'a> Pipeline<'a> {
             if self.store_wave(&mut gathering)? {
                 self.save_reading(&mut last_save)?;
             }
-            self.monitor.go_on()?;
+            self.tools.monitor.go_on()?;
         }
         Ok(gathering.room)
     }
@@ -125,12 +125,19 @@ impl<'a> Pipeline<'a> {
         // The first wave ends by its size alone, so that a job's mode does not depend on the clock.
         let is_due =
             |now: &Mark| self.progress.has_spilled && now.is_beyond(&fill.mark) && self.sync_is_due();
-        let pause =
-            |worker: &Worker, now: &Mark| worker.lane.is_full() || self.monitor.must_stop() || is_due(now);
+        let pause = |worker: &Worker, now: &Mark| {
+            worker.lane.is_full() || self.tools.monitor.must_stop() || is_due(now)
+        };
         let mut workers: Vec<_> =
             desks.iter_mut().zip(wave.lanes()).map(|(desk, lane)| Worker { desk, lane }).collect();
         let work = |worker: &mut Worker| worker.work(&fill, brief);
-        pass.read(self.pool, &mut workers, pause, work, if needs_order { Some(&mut commit) } else { None })?;
+        pass.read(
+            self.tools.pool,
+            &mut workers,
+            pause,
+            work,
+            if needs_order { Some(&mut commit) } else { None },
+        )?;
 
         for desk in desks.iter_mut() {
             intake.absorb(std::mem::take(&mut desk.sifter.intake));
@@ -151,7 +158,7 @@ impl<'a> Pipeline<'a> {
         let is_only = pass.mark.is_complete && self.current().runs.is_empty();
         let spills = !is_only || wave_bytes > sizes.in_memory_bytes as u64;
         self.progress.has_spilled |= spills;
-        let flushed = self.pool.install(|| full.flush(spills.then_some(&*spill)));
+        let flushed = self.tools.pool.install(|| full.flush(spills.then_some(&*spill)));
 
         let surveyed = desks.iter().map(|desk| desk.survey.bytes()).sum();
         if *room == 0 && wave_bytes > 0 {
@@ -184,7 +191,7 @@ impl<'a> Pipeline<'a> {
 
     fn save_reading(&mut self, last_quick: &mut Option<Instant>) -> Result<()> {
         let is_complete = self.current().mark.is_complete;
-        if self.monitor.must_stop() || self.sync_is_due() || (is_complete && self.syncs_partitions()) {
+        if self.tools.monitor.must_stop() || self.sync_is_due() || (is_complete && self.syncs_partitions()) {
             self.save(Durability::Full)
         } else if is_complete || last_quick.is_none_or(|at| at.elapsed() >= QUICK_INTERVAL) {
             *last_quick = Some(Instant::now());
@@ -211,10 +218,10 @@ impl<'a> Pipeline<'a> {
 
     /// The rejects file, cut back to what the fill has counted, if this pass writes one.
     pub(super) fn open_rejects(&mut self, is_first: bool) -> Result<Option<(Rejects<'a>, File)>> {
-        let Some(path) = self.target.rejects.clone().filter(|_| is_first) else { return Ok(None) };
-        let layout = Rejects::new(self.inputs()?, self.settings.decimal);
-        let file = self.disk.open(&path, Access::Update)?;
-        self.disk.sync_dir(parent(&path))?;
+        let Some(path) = self.tools.target.rejects.clone().filter(|_| is_first) else { return Ok(None) };
+        let layout = Rejects::new(self.inputs()?, self.tools.settings.decimal);
+        let file = self.tools.disk.open(&path, Access::Update)?;
+        self.tools.disk.sync_dir(parent(&path))?;
         let written = &mut self.current().intake.rejects;
         file.set_len(written.bytes)?;
         if written.bytes == 0 {

@@ -121,7 +121,7 @@ impl Pipeline<'_> {
     /// Loads the rules, if there are any, and sets their memory aside.
     fn load_limits(&mut self) -> Result<()> {
         let (Some(path), Some(rules), Some(outline)) =
-            (&self.settings.limits, self.form.rules(), self.form.limits()?)
+            (&self.tools.settings.limits, self.tools.form.rules(), self.tools.form.limits()?)
         else {
             return Ok(());
         };
@@ -154,15 +154,15 @@ impl Pipeline<'_> {
     /// Makes ready for an attempt. What an earlier run has counted stands if it is whole and still fits.
     pub(super) fn prepare_limits(&mut self) -> Result<()> {
         if let Some(usage) = &self.progress.usage {
-            match self.ledger.admits(usage, self.earlier) {
-                Ok(true) if self.inputs.is_err() => return Ok(()),
+            match self.tools.ledger.admits(usage, self.tools.earlier) {
+                Ok(true) if self.tools.inputs.is_err() => return Ok(()),
                 Ok(true) => {}
                 Err(error) if error.cause() != Cause::Damage => return Err(error),
                 _ => {
                     self.progress.usage = None;
                     // No checkpoint may name the file while it is written again.
                     self.save(super::checkpoint::Durability::Synced)?;
-                    self.background.wait()?;
+                    self.tools.background.wait()?;
                 }
             }
         }
@@ -173,9 +173,9 @@ impl Pipeline<'_> {
     pub(super) fn new_meter(&mut self, records: bool) -> Result<Option<Meter>> {
         let Some(limits) = &mut self.limits else { return Ok(None) };
         limits.meter = None;
-        let path = self.target.index_dir.join(&self.target.index_name).with_extension("usage");
-        let records = records && self.target.writes_documents();
-        let usage = records.then(|| UsageWriter::create(self.disk, &path)).transpose()?;
+        let path = self.tools.target.index_dir.join(&self.tools.target.index_name).with_extension("usage");
+        let records = records && self.tools.target.writes_documents();
+        let usage = records.then(|| UsageWriter::create(self.tools.disk, &path)).transpose()?;
         let (counters, (left_out, ids)) =
             (Counters::new(limits.counter_bytes / Counters::BYTES_EACH)?, Default::default());
         Ok(Some(Meter { counters, usage, has_refused: false, left_out, ids }))
@@ -227,7 +227,7 @@ impl Pipeline<'_> {
             (limits.has_admitted, self.progress.verdicts.clone().unwrap_or_default());
         let Meter { mut counters, usage, has_refused, .. } = self.full_meter(&verdicts, true)?;
         let usage = usage.map(|usage| usage.finish(&counters)).transpose()?;
-        self.ledger.add_usage(self.earlier, &mut counters)?;
+        self.tools.ledger.add_usage(self.tools.earlier, &mut counters)?;
         if has_refused || counters.is_any_over() {
             return match (self.progress.is_careful, has_admitted) {
                 (false, _) => Err(doubt()),
@@ -237,8 +237,8 @@ impl Pipeline<'_> {
             };
         }
         if let Some((usage, file)) = usage {
-            let (disk, dir) = (self.disk.clone(), self.target.index_dir.clone());
-            self.background.submit(move || file.sync().and_then(|()| disk.sync_dir(&dir)))?;
+            let (disk, dir) = (self.tools.disk.clone(), self.tools.target.index_dir.clone());
+            self.tools.background.submit(move || file.sync().and_then(|()| disk.sync_dir(&dir)))?;
             self.progress.usage = Some(usage);
         }
         Ok(true)
@@ -252,7 +252,7 @@ impl Pipeline<'_> {
         // A first pass finds the counters, so that no others need to be held of earlier jobs.
         let mut meter = self.full_meter(verdicts, false)?;
         meter.counters.reset();
-        self.ledger.add_usage(self.earlier, &mut meter.counters)?;
+        self.tools.ledger.add_usage(self.tools.earlier, &mut meter.counters)?;
         let mut writer = VerdictWriter::new(&spill, self.budget.verdicts)?;
         self.visit_charges(&rules, verdicts, |charges| {
             meter.counters.prefetch(charges.counters());
@@ -269,12 +269,15 @@ impl Pipeline<'_> {
 
     /// Says so if jobs whose payments are yet to come were built without limits.
     pub fn limits_warning(&self) -> Option<String> {
-        let today = self.form.rules()?.today.number();
+        let today = self.tools.form.rules()?.today.number();
         self.limits.as_ref().filter(|limits| limits.rules.has_counters())?;
         let is_due =
             |index: &crate::ledger::Index| index.last_day().is_some_and(|day| i32::from(day) >= today);
-        let mut uncounted =
-            self.earlier.iter().filter(|claim| claim.usage.is_none() && claim.indexes.iter().any(is_due));
+        let mut uncounted = self
+            .tools
+            .earlier
+            .iter()
+            .filter(|claim| claim.usage.is_none() && claim.indexes.iter().any(is_due));
         let (last, others) = (&uncounted.next_back()?.job, uncounted.count());
         let others = if others == 0 { String::new() } else { format!(" and {others} more") };
         Some(format!("the limits do not count job {last}{others}, built without --limits"))

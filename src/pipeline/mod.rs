@@ -119,17 +119,7 @@ pub(crate) struct Tools<'a> {
 }
 
 pub(crate) struct Pipeline<'a> {
-    disk: &'a Disk,
-    pool: &'a ThreadPool,
-    background: &'a Background,
-    monitor: &'a Monitor,
-    settings: &'a Settings,
-    form: &'a Form,
-    header: &'a Header,
-    target: &'a Target,
-    inputs: Result<&'a Inputs<'a>, &'a Error>,
-    ledger: &'a Ledger,
-    earlier: &'a [&'a Claim],
+    tools: Tools<'a>,
     budget: Budget,
     spill: Arc<Spill>,
     /// With a crew, its tasks do what they can of each stage.
@@ -172,38 +162,17 @@ struct Outcome {
 
 impl<'a> Pipeline<'a> {
     pub fn new(tools: Tools<'a>, budget: Budget, spill: Arc<Spill>) -> Self {
-        let Tools {
-            disk,
-            pool,
-            background,
-            monitor,
-            settings,
-            form,
-            header,
-            target,
-            inputs,
-            ledger,
-            earlier,
-        } = tools;
         // Uncompressed runs take up to as much as plain text does; of other inputs the size says little.
         if spill.cap().is_some_and(|cap| {
-            inputs.map_or(true, |inputs| !inputs.are_plain() || cap < spill.used_bytes() + inputs.bytes())
+            tools
+                .inputs
+                .map_or(true, |inputs| !inputs.are_plain() || cap < spill.used_bytes() + inputs.bytes())
         }) {
             spill.start_compressing();
         }
         let (progress, saver) = Default::default();
         Self {
-            disk,
-            pool,
-            background,
-            monitor,
-            settings,
-            form,
-            header,
-            target,
-            inputs,
-            ledger,
-            earlier,
+            tools,
             budget,
             spill,
             progress,
@@ -219,11 +188,11 @@ impl<'a> Pipeline<'a> {
 
     /// Goes on from [`Pipeline::progress`] to the end.
     pub fn run(&mut self) -> Result<Made> {
-        if let Ok(inputs) = self.inputs {
+        if let Ok(inputs) = self.tools.inputs {
             self.progress.columns.clone_from(&inputs.list[0].columns);
         }
         self.progress.is_careful |=
-            self.settings.keep_latest.is_some() || self.settings.repeats == Repeats::Skip;
+            self.tools.settings.keep_latest.is_some() || self.tools.settings.repeats == Repeats::Skip;
         let mut repairs = 0;
         loop {
             let error = match self.attempt() {
@@ -231,7 +200,7 @@ impl<'a> Pipeline<'a> {
                 Err(error) => error,
             };
             // The checkpoints that are queued are progress, whatever has happened since.
-            let synced = self.background.wait();
+            let synced = self.tools.background.wait();
             match error.cause() {
                 Cause::Doubt if self.progress.is_careful => return Err(self.report_faults()?),
                 Cause::Doubt => {
@@ -266,12 +235,12 @@ impl<'a> Pipeline<'a> {
         if intake.rows != intake.tally.payments + intake.rejected + intake.superseded + intake.skipped {
             return Err(render::miscount("not every row is accounted for"));
         }
-        if intake.rejected > 0 && self.settings.rejects.is_none() {
+        if intake.rejected > 0 && self.tools.settings.rejects.is_none() {
             return Err(sift::doubt());
         }
-        intake.tally.check_whole(self.settings)?;
+        intake.tally.check_whole(self.tools.settings)?;
         self.check_totals_rows()?;
-        if intake.tally.payments == 0 && (self.form.is_payments() || intake.rows > 0) {
+        if intake.tally.payments == 0 && (self.tools.form.is_payments() || intake.rows > 0) {
             let (documents, indexes, repeats) = Default::default();
             return Ok(Made { documents, is_split: false, groups: 0, indexes, repeats });
         }
@@ -289,15 +258,18 @@ impl<'a> Pipeline<'a> {
         if let Some(lines) = repeats.repeated_instruction {
             return Err(self.report_repeated_instruction(lines)?);
         }
-        if !repeats.held.is_empty() && self.settings.repeats != Repeats::Allow {
+        if !repeats.held.is_empty() && self.tools.settings.repeats != Repeats::Allow {
             return Err(self.report_held(&repeats));
         }
-        self.background.wait().map_err(|error| self.lacks_room_to_write(error, &self.progress.written))?;
-        self.inputs.map_or(Ok(()), Inputs::check_untouched)?;
+        self.tools
+            .background
+            .wait()
+            .map_err(|error| self.lacks_room_to_write(error, &self.progress.written))?;
+        self.tools.inputs.map_or(Ok(()), Inputs::check_untouched)?;
 
         let is_split = parts[0].edges.is_some();
         let documents = parts.iter().zip(extents).enumerate().map(|(number, (part, extent))| {
-            let id = &self.header.message_id;
+            let id = &self.tools.header.message_id;
             let message_id = if is_split { Target::part_id(id, number) } else { id.clone() };
             Staged { message_id, payments: part.payments, sum: part.sum, extent }
         });
@@ -308,7 +280,7 @@ impl<'a> Pipeline<'a> {
         let written = self.write(parts)?;
         // The disk is busy with the last syncs, and the cores are free.
         let indexes = Vec::from_iter(written.index.clone());
-        let repeats = self.screen(self.earlier, &indexes, self.progress.is_careful, &mut |_| Ok(()))?;
+        let repeats = self.screen(self.tools.earlier, &indexes, self.progress.is_careful, &mut |_| Ok(()))?;
         Ok(Outcome { extents: written.extents(), groups: written.groups(), indexes, repeats })
     }
 
@@ -317,10 +289,10 @@ impl<'a> Pipeline<'a> {
         if damage.cause() != Cause::Damage {
             return Err(damage);
         }
-        if let Err(gone) = self.inputs {
+        if let Err(gone) = self.tools.inputs {
             return Err(damage.and(format!("It cannot be rebuilt: {}", gone.message())));
         }
-        self.monitor.note(&format!("{}; rebuilding that part from the input", damage.message()));
+        self.tools.monitor.note(&format!("{}; rebuilding that part from the input", damage.message()));
         self.resumed_rows = 0;
         let rows = self.spill.dir().join(self.budget.sort.label.to_string());
         if damage.message().starts_with(&*rows.to_string_lossy()) {
@@ -348,7 +320,7 @@ impl<'a> Pipeline<'a> {
     ) -> Result<Findings> {
         let earlier = self.not_counted_off(earlier);
         let screening = self.screening(&earlier, indexes, ids_are_distinct);
-        self.pool.install(|| screening.run(on_held))
+        self.tools.pool.install(|| screening.run(on_held))
     }
 
     fn screening<'s>(
@@ -358,10 +330,10 @@ impl<'a> Pipeline<'a> {
         ids_are_distinct: bool,
     ) -> Screening<'s> {
         Screening {
-            ledger: self.ledger,
-            own: (indexes, &self.target.index_dir),
+            ledger: self.tools.ledger,
+            own: (indexes, &self.tools.target.index_dir),
             earlier,
-            days: self.settings.repeat_days(),
+            days: self.tools.settings.repeat_days(),
             ids_are_distinct,
             within: 0..=u64::MAX,
             memory: self.budget.screen_bytes(),
@@ -381,7 +353,7 @@ impl<'a> Pipeline<'a> {
     }
 
     fn inputs(&self) -> Result<&'a Inputs<'a>> {
-        self.inputs.map_err(Error::clone)
+        self.tools.inputs.map_err(Error::clone)
     }
 
     pub fn intake(&self) -> &Intake {
@@ -389,6 +361,6 @@ impl<'a> Pipeline<'a> {
     }
 
     fn renderer(&self) -> Renderer {
-        self.form.renderer(&self.progress.columns)
+        self.tools.form.renderer(&self.progress.columns)
     }
 }

@@ -149,16 +149,16 @@ impl Planner<'_> {
 
 impl Pipeline<'_> {
     pub(super) fn plan(&mut self) -> Result<Vec<Part>> {
-        let (caps, tally) = (Caps::new(self.settings, self.form), &self.intake().tally);
+        let (caps, tally) = (Caps::new(self.tools.settings, self.tools.form), &self.intake().tally);
         let whole = Part { payments: tally.payments, sum: Sum(tally.control_sum()), edges: None };
         let fits = whole.payments <= caps.payments.min(caps.groups) && caps.bytes == u64::MAX;
-        if whole.payments == 0 || (fits && !asks_to_split(self.settings)) {
+        if whole.payments == 0 || (fits && !asks_to_split(self.tools.settings)) {
             return Ok(vec![whole]);
         }
-        let (renderer, id) = (self.renderer(), Target::part_id(&self.header.message_id, 99_999));
+        let (renderer, id) = (self.renderer(), Target::part_id(&self.tools.header.message_id, 99_999));
         let message = Message {
             id: &id,
-            created_at: &self.header.created_at,
+            created_at: &self.tools.header.created_at,
             payments: whole.payments,
             sum: whole.sum,
         };
@@ -177,11 +177,11 @@ impl Pipeline<'_> {
             text,
         };
         self.scan(Content::Payments, |piece| planner.add(piece))?;
-        if planner.parts.len() == 1 && !asks_to_split(self.settings) {
+        if planner.parts.len() == 1 && !asks_to_split(self.tools.settings) {
             return Ok(vec![whole]);
         }
-        let longest = Target::part_id(&self.header.message_id, planner.parts.len() - 1);
-        if self.form.is_payments() && longest.len() > 35 {
+        let longest = Target::part_id(&self.tools.header.message_id, planner.parts.len() - 1);
+        if self.tools.form.is_payments() && longest.len() > 35 {
             return Err(Error::usage(format!(
                 "a part would have the id {longest}, of over 35 characters: shorten --message-id"
             )));

@@ -128,7 +128,7 @@ impl Pipeline<'_> {
             if written.slicer.part < parts.len() {
                 let fill = self.fill(Content::Payments, &written.position)?.clone();
                 let result =
-                    self.background.wait().and_then(|()| self.write_window(&fill, parts, &mut written));
+                    self.tools.background.wait().and_then(|()| self.write_window(&fill, parts, &mut written));
                 result.map_err(|error| self.lacks_room_to_write(error, &written))?;
             }
             if written.slicer.part == parts.len() {
@@ -147,7 +147,7 @@ impl Pipeline<'_> {
 
     pub(super) fn lacks_room_to_write(&self, error: Error, written: &Written) -> Error {
         let needed = self.expected_bytes(written).saturating_sub(self.progress.written.bytes());
-        self.lacks_room(error, parent(&self.target.output), (needed, "the rest of the document"))
+        self.lacks_room(error, parent(&self.tools.target.output), (needed, "the rest of the document"))
     }
 
     /// The size of all documents, judged by what is written.
@@ -159,20 +159,20 @@ impl Pipeline<'_> {
 
     fn write_window(&mut self, fill: &Fill, parts: &[Part], written: &mut Written) -> Result<()> {
         let (budget, target, spill, background) =
-            (self.budget, self.target, self.spill.clone(), self.background);
+            (self.budget, self.tools.target, self.spill.clone(), self.tools.background);
         let (renderer, header, monitor, is_debit) =
-            (self.renderer(), self.header, self.monitor, self.form.is_debit());
+            (self.renderer(), self.tools.header, self.tools.monitor, self.tools.form.is_debit());
         let payments = self.intake().tally.payments;
         let is_large = self.expected_bytes(written) > 64 << 20;
         let huge_pages = is_large && budget.stream_buffer_bytes >= 4 << 20;
         let backlog = budget.writing_bytes.saturating_sub(fill.runs.iter().map(Run::memory).sum());
         let buffers = Buffers::new(budget.stream_buffer_bytes, backlog, is_large);
-        let index = self.form.is_payments().then(|| {
+        let index = self.tools.form.is_payments().then(|| {
             let index = written.index.clone().unwrap_or_else(|| Index::new(target.index_name.clone()));
-            IndexWriter::open(self.disk, &target.index_dir, index, budget.slab_entries, huge_pages)
+            IndexWriter::open(self.tools.disk, &target.index_dir, index, budget.slab_entries, huge_pages)
         });
         let mut sink = Sink {
-            disk: self.disk,
+            disk: self.tools.disk,
             target,
             background,
             buffers: &buffers,
@@ -198,7 +198,7 @@ impl Pipeline<'_> {
                 Ok(())
             };
             in_order(
-                self.pool,
+                self.tools.pool,
                 &mut batches,
                 take,
                 render,
@@ -231,11 +231,11 @@ impl Pipeline<'_> {
         let holds_files = !self.progress.runs().all(Run::is_in_memory);
         let mut bytes =
             if holds_files { spacing.min(expected / 4).max(self.budget.checkpoint_bytes) } else { u64::MAX };
-        let free = || self.disk.free_bytes(parent(&self.target.output)).unwrap_or(u64::MAX);
+        let free = || self.tools.disk.free_bytes(parent(&self.tools.target.output)).unwrap_or(u64::MAX);
         let unwritten =
             expected.saturating_sub(written.bytes()) + written.bytes().min(self.budget.writing_bytes as u64);
         if free() < unwritten.saturating_mul(2) {
-            self.background.wait()?;
+            self.tools.background.wait()?;
             bytes = bytes.min((free() / 4).max(self.budget.checkpoint_bytes / 64));
         }
         Ok(share_of(payments, bytes, expected).min(payments))

@@ -73,7 +73,7 @@ impl Pipeline<'_> {
         let (spill, sizes) = (&*self.spill, &self.budget.sort);
         loop {
             let before = runs.iter().flat_map(Run::files).collect();
-            if !self.pool.install(|| compact(&mut runs, merge_bytes, spill, sizes))? {
+            if !self.tools.pool.install(|| compact(&mut runs, merge_bytes, spill, sizes))? {
                 break;
             }
             spill.remove(Run::without(before, &runs))?;

@@ -83,30 +83,31 @@ impl Pipeline<'_> {
     /// What all orders have in common; `None` if this process must do all the work. The work of tasks
     /// that had another setup is thrown away.
     fn setup(&self) -> Result<Option<Setup>> {
-        let (Some(crew), Ok(inputs), None) = (self.crew, self.inputs, self.spill.cap()) else {
+        let (Some(crew), Ok(inputs), None) = (self.crew, self.tools.inputs, self.spill.cap()) else {
             return Ok(None);
         };
         let setup = Setup {
             release: env!("CARGO_PKG_VERSION").into(),
             tasks: crew.tasks(),
-            job: self.target.job.clone(),
-            settings: self.settings.clone(),
-            header: self.header.clone(),
-            rules: self.form.fingerprint(),
+            job: self.tools.target.job.clone(),
+            settings: self.tools.settings.clone(),
+            header: self.tools.header.clone(),
+            rules: self.tools.form.fingerprint(),
             inputs: inputs.listed()?,
-            output: self.target.output.clone(),
-            ledger: self.ledger.dir().into(),
+            output: self.tools.target.output.clone(),
+            ledger: self.tools.ledger.dir().into(),
         };
         let path = self.task_file("setup");
-        let earlier = Setup::load(self.disk, &path)?;
+        let earlier = Setup::load(self.tools.disk, &path)?;
         if earlier.as_ref() != Some(&setup) {
             if earlier.is_some_and(|earlier| earlier.job == setup.job) {
-                self.monitor
+                self.tools
+                    .monitor
                     .note("the input or the number of tasks has changed; the tasks are starting over");
             }
             self.forget_tasks()?;
-            self.disk.create_dirs(self.spill.dir())?;
-            setup.save(self.disk, &path)?;
+            self.tools.disk.create_dirs(self.spill.dir())?;
+            setup.save(self.tools.disk, &path)?;
         }
         Ok(Some(setup))
     }
@@ -128,12 +129,12 @@ impl Pipeline<'_> {
     /// Removes the files whose paths start like this.
     fn remove_all(&self, start: &Path) -> Result<()> {
         let prefix = start.file_name().unwrap_or_default().to_string_lossy();
-        let names = self.disk.list(crate::storage::parent(start))?;
+        let names = self.tools.disk.list(crate::storage::parent(start))?;
         let mut names = names.iter().filter(|name| name.starts_with(&*prefix));
-        names.try_for_each(|name| self.disk.remove(&start.with_file_name(name)))
+        names.try_for_each(|name| self.tools.disk.remove(&start.with_file_name(name)))
     }
 
     fn note_alone(&self, why: &str) {
-        self.monitor.note(&format!("{why}, so this process reads all rows itself"));
+        self.tools.monitor.note(&format!("{why}, so this process reads all rows itself"));
     }
 }

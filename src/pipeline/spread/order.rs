@@ -154,7 +154,7 @@ impl Pipeline<'_> {
         setup: &Setup,
         work: Work,
     ) -> Result<Reports<T>> {
-        let (crew, disk) = (self.crew.expect("only a job with a crew has a setup"), self.disk);
+        let (crew, disk) = (self.crew.expect("only a job with a crew has a setup"), self.tools.disk);
         let (step, tasks) = work.name_and_tasks();
         let path = self.task_file(&format!("{step}-{}.order", name_of(&(setup, &work))?));
         let (memory, merge_bytes) = (self.budget.memory, self.budget.sort.merge_bytes);
@@ -167,7 +167,7 @@ impl Pipeline<'_> {
             missing.retain(|task| !has_reported(task));
             let Some(&first) = missing.first() else { break };
             let is_done = || missing.iter().all(has_reported);
-            let (job, monitor) = (&*setup.job, self.monitor);
+            let (job, monitor) = (&*setup.job, self.tools.monitor);
             let call = Call { job, step, order: &path, tasks: &missing, is_done: &is_done, monitor };
             let failed =
                 || format!("{step}: {} of {} did not finish", missing.len(), Count(tasks as u64, "task"));
@@ -197,7 +197,8 @@ impl Pipeline<'_> {
         if !started.is_empty() {
             let (all, most) = (cpu.iter().sum::<f64>(), cpu.iter().copied().fold(0.0, f64::max));
             let tasks = Count(tasks as u64, "task");
-            self.monitor
+            self.tools
+                .monitor
                 .note(&format!("{step}: {tasks} took {all:.3} s of CPU time, the longest {most:.3} s"));
         }
         Ok(Reports { outcomes, started })

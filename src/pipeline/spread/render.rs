@@ -92,9 +92,9 @@ impl Pipeline<'_> {
             return Err(changed("the input"));
         }
         for part in 0..parts.len() {
-            self.disk.rename(&self.draft(&drafts, part), &self.target.staged(part), true)?;
+            self.tools.disk.rename(&self.draft(&drafts, part), &self.tools.target.staged(part), true)?;
         }
-        self.disk.sync_dir(parent(&self.target.output))?;
+        self.tools.disk.sync_dir(parent(&self.tools.target.output))?;
         Ok(Some(Outcome {
             extents,
             groups: patches.iter().map(|patched| patched.groups).sum(),
@@ -109,21 +109,27 @@ impl Pipeline<'_> {
         self.current().runs.iter_mut().try_for_each(|run| run.persist(&spill))?;
         self.progress.has_spilled = true;
         self.save(Durability::Full)?;
-        self.background.wait()?;
+        self.tools.background.wait()?;
         let runs = self.current().runs.clone();
         self.sample(&runs, windows, 0)
     }
 
     pub(super) fn draft(&self, drafts: &str, part: usize) -> PathBuf {
-        Target::stage(&self.target.output, &self.target.job, format_args!("{PREFIX}{drafts}-{}", part + 1))
+        Target::stage(
+            &self.tools.target.output,
+            &self.tools.target.job,
+            format_args!("{PREFIX}{drafts}-{}", part + 1),
+        )
     }
 
     pub(super) fn remove_drafts(&self) -> Result<()> {
-        self.remove_all(&self.target.output.with_file_name(Target::staged_prefix(&self.target.job) + PREFIX))
+        self.remove_all(
+            &self.tools.target.output.with_file_name(Target::staged_prefix(&self.tools.target.job) + PREFIX),
+        )
     }
 
     fn make_drafts(&self, setup: &Setup, layout: &Layout) -> Result<String> {
-        let (disk, parts) = (self.disk, 0..layout.parts.len());
+        let (disk, parts) = (self.tools.disk, 0..layout.parts.len());
         let record = self.task_file(&format!("drafts-{}", name_of(&(setup, layout))?));
         if let Some(Drafts(name)) = Drafts::load(disk, &record)?
             && parts.clone().all(|part| disk.exists(&self.draft(&name, part)).unwrap_or(false))
@@ -135,7 +141,7 @@ impl Pipeline<'_> {
         parts
             .into_iter()
             .try_for_each(|part| disk.open(&self.draft(&drafts.0, part), Access::Create).map(drop))?;
-        disk.sync_dir(parent(&self.target.output))?;
+        disk.sync_dir(parent(&self.tools.target.output))?;
         drafts.save(disk, &record).map(|()| drafts.0)
     }
 
@@ -157,16 +163,16 @@ impl Pipeline<'_> {
 
     fn write_seams(&self, drafts: &str, slots: &[Slot], (name, extent): &(String, Extent)) -> Result<()> {
         let path = self.task_file(name);
-        if !self.disk.holds(&path, *extent)? {
+        if !self.tools.disk.holds(&path, *extent)? {
             return Err(Error::damage(&path, "its checksum is wrong"));
         }
-        let (seams, mut read) = (self.disk.open(&path, Access::Read)?, 0);
+        let (seams, mut read) = (self.tools.disk.open(&path, Access::Read)?, 0);
         for slot in slots {
             for seam in slot.seams().into_iter().filter(|seam| !seam.is_empty()) {
                 let mut bytes = vec![0; (seam.end - seam.start) as usize];
                 seams.read_at(&mut bytes, read)?;
                 read += bytes.len() as u64;
-                let draft = self.disk.open(&self.draft(drafts, slot.part), Access::Patch)?;
+                let draft = self.tools.disk.open(&self.draft(drafts, slot.part), Access::Patch)?;
                 draft.write_at(&bytes, seam.start)?;
                 draft.sync()?;
             }
@@ -190,8 +196,8 @@ impl Pipeline<'_> {
     }
 
     pub(super) fn render_window(&self, layout: &Layout, task: usize, drafts: &str) -> Result<Patched> {
-        let (disk, Target { index_dir, index_name, .. }) = (self.disk, self.target);
-        let index = self.form.is_payments().then(|| {
+        let (disk, Target { index_dir, index_name, .. }) = (self.tools.disk, self.tools.target);
+        let index = self.tools.form.is_payments().then(|| {
             IndexWriter::open(
                 disk,
                 index_dir,
@@ -238,7 +244,7 @@ impl Pipeline<'_> {
         let (fill, mut merge) =
             (Fill::whole(Vec::new(), Mark::default()), Merge::new(&self.spill, runs, &window.from)?);
         let mut slicer = Slicer::of_window(window, *place, parts, &merge);
-        let (renderer, header, is_debit) = (self.renderer(), self.header, self.form.is_debit());
+        let (renderer, header, is_debit) = (self.renderer(), self.tools.header, self.tools.form.is_debit());
         let mut batches: Vec<_> = (0..self.budget.threads).map(|_| Batch::default()).collect();
         let batch_bytes = self.budget.batch_bytes;
         let take = |batch: &mut Batch| slicer.fill(batch, &mut merge, (&fill, parts), batch_bytes);
@@ -246,7 +252,7 @@ impl Pipeline<'_> {
             batch.render(&renderer, header, parts, is_debit);
             Ok(())
         };
-        in_order(self.pool, &mut batches, take, render, Some(&mut |batch| each(batch)))?;
+        in_order(self.tools.pool, &mut batches, take, render, Some(&mut |batch| each(batch)))?;
         Ok(slicer.groups)
     }
 }

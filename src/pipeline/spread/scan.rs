@@ -40,7 +40,7 @@ impl Pipeline<'_> {
     /// `None` if the inputs have a fault.
     pub(super) fn find_shares(&self, setup: &Setup) -> Result<Option<Vec<Share>>> {
         let mut dealt =
-            self.pool.install(|| self.inputs().and_then(|inputs| deal(setup, inputs.opener())))?;
+            self.tools.pool.install(|| self.inputs().and_then(|inputs| deal(setup, inputs.opener())))?;
         for _ in 0..ROUNDS {
             // Nothing depends on where the last stretch ends.
             let work = Work::Scan(shares(&dealt[..dealt.len() - 1]));

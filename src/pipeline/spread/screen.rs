@@ -35,7 +35,7 @@ impl Pipeline<'_> {
             drafts: drafts.into(),
             written,
             indexes: indexes.to_vec(),
-            earlier: self.not_counted_off(self.earlier).into_iter().cloned().collect(),
+            earlier: self.not_counted_off(self.tools.earlier).into_iter().cloned().collect(),
             ids_are_distinct: self.progress.is_careful,
             run: self.crew.is_some_and(Crew::waits).then(unique),
         };
@@ -49,7 +49,7 @@ impl Pipeline<'_> {
         // Many hosts have written to the documents, and no checksum of theirs has seen the result.
         for (Slot { part, bytes, .. }, extent) in &written[task] {
             let draft = self.draft(drafts, *part);
-            if self.disk.extent_of(&draft, bytes.clone())? != *extent {
+            if self.tools.disk.extent_of(&draft, bytes.clone())? != *extent {
                 return Err(Error::damage(&draft, format!("a checksum fails after byte {}", bytes.start)));
             }
         }
@@ -57,6 +57,6 @@ impl Pipeline<'_> {
         let within = end(task) + u64::from(task > 0)..=end(task + 1);
         let earlier = Vec::from_iter(earlier);
         let screening = Screening { within, ..self.screening(&earlier, indexes, *ids_are_distinct) };
-        self.pool.install(|| screening.run(&mut |_| Ok(())))
+        self.tools.pool.install(|| screening.run(&mut |_| Ok(())))
     }
 }

@@ -59,7 +59,7 @@ impl Pipeline<'_> {
                 skip += step;
             }
             skip -= piece.count;
-            self.monitor.go_on()
+            self.tools.monitor.go_on()
         })?;
         Ok(Samples(samples))
     }
