@@ -441,6 +441,9 @@ fn an_export_builds_with_the_flags_of_its_job() {
         let job = Job::of(&sandbox, build_file(&sandbox, "in.csv", "out", &flags), 0);
         job.confirm(job.report(1, "RJCT")).exits(0);
         fs::rename(sandbox.path("out.xml"), sandbox.path("sent.xml")).unwrap();
+        if !source.is_empty() {
+            fs::remove_file(sandbox.path("in.csv")).unwrap();
+        }
         let exported = job.run(&format!("export --json -o rows.csv {source}")).exits(0).json();
         assert_eq!(exported["from_input"], source.is_empty());
         assert!(sandbox.read("rows.csv").contains("\nin.csv;3;rejected;"));

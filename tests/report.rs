@@ -104,6 +104,18 @@ fn an_edited_input_or_rejects_file_is_not_quoted() {
 }
 
 #[test]
+fn a_watchers_input_is_found_among_many_by_its_name() {
+    let sandbox = Sandbox::new();
+    sandbox.write("in/pay.csv", ROWS);
+    sandbox
+        .run(&format!("watch in --outbox out --once --quiet 1ms --rejects bad --created-at {CREATED_AT}"))
+        .exits(0);
+    (0..5).for_each(|number| sandbox.write(&format!("in/done/{number}.csv"), ""));
+    let job = sandbox.run("jobs list --json").json()["jobs"][0]["job"].take();
+    shows(&sheet(&sandbox, job.as_str().unwrap(), "--from in/done"), &["Sämple Supplies"]);
+}
+
+#[test]
 fn the_sheet_replaces_nothing_but_a_sheet() {
     let (sandbox, job) = small_job();
     sandbox.run(&format!("report {job} -o out.xml")).exits(4);

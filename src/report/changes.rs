@@ -1,16 +1,16 @@
 //! Where the documents differ from the input: the rows that were set aside, and the text that was converted.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use super::files::{Finder, HashedFile};
+use super::files::HashedFile;
 use crate::document::{Checked, Form, Record, Tally};
 use crate::error::{Error, ErrorKind, Result};
 use crate::input::Chunk;
-use crate::job::{Sealed, Start};
+use crate::job::{Finder, Sealed, Start};
 use crate::payment::unguarded;
 use crate::pipeline::{Budget, Inputs, Monitor, Named, Opener, REJECTS_START};
 use crate::settings::Resources;
-use crate::storage::Extent;
+use crate::storage::{Extent, parent};
 
 const SHOWN_ROWS: usize = 25;
 /// A longer reason or row is shown by its start.
@@ -37,8 +37,11 @@ fn shortened(text: &str) -> String {
 impl Rejected {
     /// `None` if the file is gone, or is no longer what the job wrote.
     pub fn read(finder: &Finder, original: &Path, extent: Extent) -> Result<Option<Self>> {
-        let Some(path) = finder.rejects(original, extent)? else { return Ok(None) };
-        let file = finder.hash(&path, Some(extent))?;
+        // A later job gives a rejects file a number, and a person may have mended the rows in it.
+        let Some(path) = finder.by_content(extent, &finder.files_in(parent(original))?)? else {
+            return Ok(None);
+        };
+        let file = HashedFile::read(finder.disk, &path, Some(extent))?;
         let read = || -> csv::Result<Vec<RejectedRow>> {
             // The separator is that of the input, and follows the first header.
             let mut start = [0; REJECTS_START.len() + 1];
@@ -86,16 +89,9 @@ impl Reread {
         sealed: &Sealed,
         budget: Option<Budget>,
     ) -> Result<Option<Self>> {
-        let origins = &start.command.inputs;
-        let by_name = origins.iter().map(|origin| finder.by_name(origin.path.as_ref()?));
-        let mut candidates = Vec::from_iter(by_name.collect::<Option<Vec<_>>>());
-        // A job's only input may have got another name, or have come through a pipe.
-        if origins.len() == 1 && finder.offered().len() <= 4 {
-            candidates.extend(finder.offered().iter().map(|path| vec![path.clone()]));
-        }
         let budget = budget.map_or_else(|| Budget::new(&Resources::default()), Ok)?;
-        for paths in candidates {
-            match Self::read(finder, &paths, (start, sealed), budget) {
+        for named in finder.inputs(&start.command) {
+            match Self::read(finder, &named, start, sealed, budget) {
                 Err(error) if error.kind() == ErrorKind::Machine => return Err(error),
                 Ok(Some(reread)) => return Ok(Some(reread)),
                 _ => {}
@@ -106,17 +102,15 @@ impl Reread {
 
     fn read(
         finder: &Finder,
-        paths: &[PathBuf],
-        (start, sealed): (&Start, &Sealed),
+        named: &[Named],
+        start: &Start,
+        sealed: &Sealed,
         budget: Budget,
     ) -> Result<Option<Self>> {
         let settings = &start.command.settings;
         let form = Form::new(settings, start.header.today()?)?;
         let opener = || Opener { form: &form, settings, budget, scratch: std::env::temp_dir() };
-        let named = start.command.inputs.iter().zip(paths);
-        let named: Vec<_> =
-            named.map(|(origin, path)| Named { name: origin.name.clone(), path: path.clone() }).collect();
-        let inputs = Inputs::bind(&named, opener())?;
+        let inputs = Inputs::bind(named, opener())?;
         let pool = rayon::ThreadPoolBuilder::new().num_threads(1).build();
         let pool = pool.map_err(|error| Error::machine(format!("cannot start a thread: {error}")))?;
         if !form.has_profile_of(start.rules)
@@ -124,13 +118,17 @@ impl Reread {
         {
             return Ok(None);
         }
-        let files = paths.iter().map(|path| finder.hash(path, None)).collect::<Result<_>>()?;
+        let files = named
+            .iter()
+            .map(|file| HashedFile::read(finder.disk, &file.path, None))
+            .collect::<Result<_>>()?;
         let mut reread = Self { files, conversions: Vec::new(), has_more: false };
 
         let (mut chunk, mut record, mut faults) = (Chunk::default(), Record::default(), Vec::new());
         let mut tally = Tally::default();
-        for (input, path) in inputs.list.iter().zip(paths).filter(|_| sealed.summary.converted_texts > 0) {
-            let (Some(plan), mut source) = (input.binding.plan(), opener().open(path, &input.name)?) else {
+        for (input, file) in inputs.list.iter().zip(named).filter(|_| sealed.summary.converted_texts > 0) {
+            let (Some(plan), mut source) = (input.binding.plan(), opener().open(&file.path, &file.name)?)
+            else {
                 break;
             };
             while !reread.has_more && source.next_chunk(&mut chunk)? {

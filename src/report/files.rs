@@ -1,4 +1,4 @@
-//! Finds a job's files where they are now, and hashes them.
+//! The files that a sheet vouches for, and their digests.
 
 use std::path::{Path, PathBuf};
 
@@ -6,7 +6,8 @@ use serde::Serialize;
 use sha2::{Digest, Sha256};
 
 use crate::error::{Error, Result};
-use crate::storage::{Access, Disk, Extent, parent};
+use crate::job::Finder;
+use crate::storage::{Access, Disk, Extent};
 
 /// A file and the digest of its bytes.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -20,85 +21,32 @@ pub struct HashedFile {
     pub sha256: String,
 }
 
-pub(super) struct Finder<'a> {
-    disk: &'a Disk,
-    /// The files that the user has named, and those in the folders that they have named.
-    offered: Vec<PathBuf>,
+/// The file to sign for. If it has the document's name, it is for [`HashedFile::read`] to say whether it is that.
+pub(super) fn find_document(finder: &Finder, original: &Path, extent: Extent) -> Result<PathBuf> {
+    let offered =
+        finder.by_name(original).map_or_else(|| finder.by_content(extent, &[]), |path| Ok(Some(path)))?;
+    offered.or_else(|| original.is_file().then(|| original.into())).ok_or_else(|| {
+        Error::usage(format!("{} is gone: name its new place with --from", original.display()))
+    })
 }
 
-fn files_in(disk: &Disk, folder: &Path) -> Result<Vec<PathBuf>> {
-    Ok(disk.list(folder)?.iter().map(|name| folder.join(name)).filter(|path| path.is_file()).collect())
-}
-
-fn altered(path: &Path) -> Error {
-    Error::data(format!("{} is not what the job wrote: do not upload it", path.display()))
-}
-
-impl<'a> Finder<'a> {
-    pub fn new(disk: &'a Disk, from: &[PathBuf]) -> Result<Self> {
-        let mut offered = Vec::new();
-        for path in from {
-            match (path.is_dir(), path.is_file()) {
-                (true, _) => offered.extend(files_in(disk, path)?),
-                (_, true) => offered.push(path.clone()),
-                _ => {
-                    return Err(Error::usage(format!(
-                        "--from: there is no file or folder {}",
-                        path.display()
-                    )));
-                }
-            }
-        }
-        Ok(Self { disk, offered })
-    }
-
-    /// An offered file of the same name, or else the file at its old place.
-    pub fn by_name(&self, original: &Path) -> Option<PathBuf> {
-        let offered = self.offered.iter().find(|path| path.file_name() == original.file_name());
-        offered.cloned().or_else(|| original.is_file().then(|| original.into()))
-    }
-
-    pub fn offered(&self) -> &[PathBuf] {
-        &self.offered
-    }
-
-    fn by_content(&self, candidates: &[PathBuf], extent: Extent) -> Result<Option<PathBuf>> {
-        for path in candidates {
-            if self.disk.holds(path, extent)? {
-                return Ok(Some(path.clone()));
-            }
-        }
-        Ok(None)
-    }
-
-    /// The file to sign for. If it has the document's name, it is for [`Finder::hash`] to say whether it is that.
-    pub fn document(&self, original: &Path, extent: Extent) -> Result<PathBuf> {
-        let named = self.by_name(original);
-        let is_offered = named.as_ref().is_some_and(|path| self.offered.contains(path));
-        let renamed = if is_offered { None } else { self.by_content(&self.offered, extent)? };
-        renamed.or(named).ok_or_else(|| {
-            Error::usage(format!("{} is gone: name its new place with --from", original.display()))
-        })
-    }
-
-    /// A later job gives a rejects file a number, and a person may have mended the rows in it.
-    pub fn rejects(&self, original: &Path, extent: Extent) -> Result<Option<PathBuf>> {
-        self.by_content(&[self.offered.clone(), files_in(self.disk, parent(original))?].concat(), extent)
-    }
-
+impl HashedFile {
     /// Fails if the file is not the one `expected`.
-    pub fn hash(&self, path: &Path, expected: Option<Extent>) -> Result<HashedFile> {
+    pub(super) fn read(disk: &Disk, path: &Path, expected: Option<Extent>) -> Result<Self> {
         let (mut digest, mut crc) = (Sha256::new(), crc32fast::Hasher::new());
-        let bytes = self.disk.len(path)?.unwrap_or(0);
-        self.disk.open(path, Access::Read)?.read_pieces(0..bytes, |piece| {
+        let bytes = disk.len(path)?.unwrap_or(0);
+        disk.open(path, Access::Read)?.read_pieces(0..bytes, |piece| {
             digest.update(piece);
             crc.update(piece);
             Ok(())
         })?;
         if expected.is_some_and(|expected| expected != Extent { bytes, crc: crc.finalize() }) {
-            return Err(altered(path));
+            return Err(Error::data(format!(
+                "{} is not what the job wrote: do not upload it",
+                path.display()
+            )));
         }
         let sha256 = digest.finalize().iter().map(|byte| format!("{byte:02x}")).collect();
-        Ok(HashedFile { path: path.into(), bytes, sha256 })
+        Ok(Self { path: path.into(), bytes, sha256 })
     }
 }

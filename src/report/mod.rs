@@ -1,7 +1,7 @@
 //! The sign-off sheet: one page that a second person reads, prints and signs before the upload.
 //!
 //! Its figures are those of the published documents and not of the job's records, so that what is signed
-//! is what is sent. `files` finds them, `figures` adds them up, `changes` tells what became of the input,
+//! is what is sent. `files` hashes them, `figures` adds them up, `changes` tells what became of the input,
 //! and `page` lays it all out.
 
 mod changes;
@@ -17,7 +17,7 @@ use serde::Serialize;
 pub use files::HashedFile;
 
 use crate::error::{Error, Result};
-use crate::job::Jobs;
+use crate::job::{Finder, Jobs};
 use crate::settings::Format;
 use crate::storage::{Access, Disk, parent};
 
@@ -48,31 +48,20 @@ impl Jobs {
             )));
         };
         check_name(disk, output)?;
-        let (start, summary, finder) = (job.start(), &sealed.summary, files::Finder::new(disk, from)?);
+        let (start, summary, finder) = (job.start(), &sealed.summary, Finder::new(disk, from)?);
         let settings = &start.command.settings;
 
-        let paths = summary
-            .files
-            .iter()
-            .zip(&sealed.extents)
-            .map(|(file, &extent)| finder.document(&file.path, extent));
+        let written = || summary.files.iter().zip(sealed.extents.iter().copied());
+        let paths = written().map(|(file, extent)| files::find_document(&finder, &file.path, extent));
         let paths = paths.collect::<Result<Vec<_>>>()?;
         let stamps =
             || Vec::from_iter(paths.iter().map(|path| path.metadata().and_then(|it| it.modified()).ok()));
         let before = stamps();
+        let hash = |(path, (_, extent)): (&PathBuf, _)| HashedFile::read(disk, path, Some(extent));
+        let add_up = || figures::Figures::read(&paths, settings.split_by.is_some());
         let (documents, figures) = rayon::join(
-            || {
-                paths
-                    .iter()
-                    .zip(&sealed.extents)
-                    .map(|(path, &extent)| finder.hash(path, Some(extent)))
-                    .collect::<Result<Vec<_>>>()
-            },
-            || {
-                (settings.format != Format::Xml)
-                    .then(|| figures::Figures::read(&paths, settings.split_by.is_some()))
-                    .transpose()
-            },
+            || paths.iter().zip(written()).map(hash).collect::<Result<Vec<_>>>(),
+            || (settings.format != Format::Xml).then(add_up).transpose(),
         );
         let (documents, figures) = (documents?, figures?);
         if stamps() != before || figures.as_ref().is_some_and(|figures| !figures.agree_with(summary)) {

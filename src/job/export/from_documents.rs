@@ -66,17 +66,10 @@ impl Column {
 impl Exporter<'_> {
     /// `None` unless each is found as it was written.
     pub(super) fn find_documents(&self) -> Result<Option<Vec<PathBuf>>> {
-        let (disk, mut found) = (&self.host.state.disk, Vec::new());
-        'documents: for (file, &extent) in self.sealed.summary.files.iter().zip(&self.sealed.extents) {
-            for path in self.candidates(&file.path) {
-                if disk.holds(&path, extent)? {
-                    found.push(path);
-                    continue 'documents;
-                }
-            }
-            return Ok(None);
-        }
-        Ok(Some(found))
+        let files = self.sealed.summary.files.iter().zip(&self.sealed.extents);
+        files
+            .map(|(file, &extent)| self.finder.by_content(extent, std::slice::from_ref(&file.path)))
+            .collect()
     }
 
     pub(super) fn read_documents(&self, documents: &[PathBuf]) -> Result<Sheet> {

@@ -12,9 +12,9 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use tempfile::NamedTempFile;
 
-use super::Jobs;
 use super::build::Host;
 use super::history::{Job, Sealed};
+use super::{Finder, Jobs};
 use crate::document::Form;
 use crate::error::{Cause, Error, ErrorKind, Result};
 use crate::input::Row;
@@ -55,6 +55,7 @@ struct Exporter<'a> {
     sealed: &'a Sealed,
     claim: &'a Claim,
     export: &'a Export,
+    finder: Finder<'a>,
     output: &'a Path,
     scratch: super::state_dir::PrivateFolder,
 }
@@ -69,16 +70,15 @@ impl Jobs {
                 "the ledger has no payments of job {id}: it is unfinished, generic XML, or past the retention"
             )));
         };
-        if let Some(missing) =
-            export.from.iter().map(PathBuf::as_path).chain([parent(output)]).find(|path| !path.exists())
-        {
-            return Err(Error::usage(format!("there is no {}", missing.display())));
+        if !parent(output).exists() {
+            return Err(Error::usage(format!("there is no {}", parent(output).display())));
         }
+        let finder = Finder::new(&self.state.disk, &export.from)?;
         let scratch = self.state.private_folder(&self.state.work_root(&host.resources)?, "export")?;
-        let exporter = Exporter { host: &host, job: &job, sealed, claim, export, output, scratch };
+        let exporter = Exporter { host: &host, job: &job, sealed, claim, export, finder, output, scratch };
         let (sheet, from_input) = match exporter.read_inputs() {
             Ok(sheet) => (sheet, true),
-            Err(why) if why.kind() == ErrorKind::Machine && why.cause() != Cause::Other => return Err(why),
+            Err(why) if is_machines(&why) => return Err(why),
             Err(why) => {
                 let Some(documents) = exporter.find_documents()? else {
                     return Err(Error::data(format!(
@@ -100,39 +100,28 @@ impl Jobs {
     }
 }
 
+/// Whether another place to look would not help.
+fn is_machines(error: &Error) -> bool {
+    error.kind() == ErrorKind::Machine && error.cause() != Cause::Other
+}
+
 impl Exporter<'_> {
-    /// The places where a file that was at `path` may be now.
-    fn candidates(&self, path: &Path) -> Vec<PathBuf> {
-        let name = path.file_name().unwrap_or_default();
-        let given =
-            self.export.from.iter().map(|from| if from.is_dir() { from.join(name) } else { from.clone() });
-        given.chain([path.into()]).filter(|path| path.is_file()).collect()
-    }
-
-    fn find_inputs(&self) -> Result<Vec<Named>> {
-        let (origins, from) = (&self.job.start().command.inputs, &self.export.from);
-        let is_one_each = from.len() == origins.len() && from.iter().all(|path| path.is_file());
-        let find = |(number, origin): (usize, &super::command::Origin)| {
-            let path = match &origin.path {
-                _ if is_one_each => Some(from[number].clone()),
-                Some(path) => {
-                    // A watcher reads a file under a name of its own, and files it under the given one.
-                    let given = path.with_file_name(Path::new(&origin.name).file_name().unwrap_or_default());
-                    [path, &given].into_iter().find_map(|path| {
-                        self.candidates(path).into_iter().find(|its| its.file_name() == path.file_name())
-                    })
-                }
-                None => None,
-            };
-            let path = path.ok_or_else(|| Error::data(format!("the input {} is gone", origin.name)))?;
-            Ok(Named { name: origin.name.clone(), path })
-        };
-        origins.iter().enumerate().map(find).collect()
-    }
-
+    /// The error is that of the likeliest files.
     fn read_inputs(&self) -> Result<Sheet> {
+        let (command, mut first_error) = (&self.job.start().command, None);
+        for files in self.finder.inputs(command) {
+            match self.read_files(&files) {
+                Err(why) if !is_machines(&why) => first_error = first_error.or(Some(why)),
+                result => return result,
+            }
+        }
+        let names = Vec::from_iter(command.inputs.iter().map(|input| input.name.as_str()));
+        Err(first_error.unwrap_or_else(|| Error::data(format!("the input {} is gone", names.join(" or ")))))
+    }
+
+    fn read_files(&self, files: &[Named]) -> Result<Sheet> {
         let (Host { pool, monitor, budget, .. }, start) = (self.host, self.job.start());
-        let (settings, files) = (&start.command.settings, self.find_inputs()?);
+        let settings = &start.command.settings;
         let changed = || {
             let paths: Vec<_> = files.iter().map(|file| file.path.display().to_string()).collect();
             Error::data(format!("{} is not what the job read", paths.join(" with ")))
@@ -141,7 +130,7 @@ impl Exporter<'_> {
         let form = Form::new(settings, start.header.today()?)?;
         let mut selection = Selection::new(self, Order::Line)?;
         let opener = Opener { form: &form, settings, budget: *budget, scratch: self.scratch.path().into() };
-        let inputs = pool.install(|| Inputs::bind(&files, opener)).map_err(or_changed)?;
+        let inputs = pool.install(|| Inputs::bind(files, opener)).map_err(or_changed)?;
         let layout = Rejects::new(&inputs, settings.decimal);
         let mut sheet = Sheet::new(self.output, &layout, &selection)?;
         let digest = inputs.visit_rows(pool, monitor, |input, line, row| {
