@@ -9,9 +9,25 @@ use super::flaw::Flaw;
 
 pub(super) const BUFFER_BYTES: usize = 64 << 10;
 
+enum Compression {
+    Gzip,
+    Zstd,
+}
+
+impl Compression {
+    fn of(start: &[u8]) -> Option<Self> {
+        match start {
+            [0x1F, 0x8B, ..] => Some(Self::Gzip),
+            // The second is a skippable frame, with which parallel compressors start.
+            [0x28, 0xB5, 0x2F, 0xFD, ..] | [0x50..=0x5F, 0x2A, 0x4D, 0x18, ..] => Some(Self::Zstd),
+            _ => None,
+        }
+    }
+}
+
 /// Whether a file that starts so is gzip, zstd or a workbook.
 pub(crate) fn is_packed(start: &[u8]) -> bool {
-    [&b"\x1f\x8b"[..], b"\x28\xb5\x2f\xfd", b"PK"].iter().any(|magic| start.starts_with(magic))
+    Compression::of(start).is_some() || start.starts_with(b"PK")
 }
 
 /// A reader that can look ahead and take bytes back.
@@ -34,7 +50,12 @@ impl Stream {
         named: &'static Encoding,
         memory: usize,
     ) -> io::Result<(Self, &'static Encoding)> {
-        let mut stream = Self::new(file.range(0..u64::MAX)).decompressed(memory)?;
+        Self::new(file.range(0..u64::MAX)).decompressed(memory)?.decoded(named)
+    }
+
+    /// As UTF-8. A byte order mark goes before the `named` encoding.
+    pub fn decoded(self, named: &'static Encoding) -> io::Result<(Self, &'static Encoding)> {
+        let mut stream = self;
         let (encoding, mark) = Encoding::for_bom(stream.peek(3)?).unwrap_or((named, 0));
         stream.skip(mark as u64)?;
         if encoding != UTF_8 {
@@ -48,18 +69,17 @@ impl Stream {
         Ok((stream, encoding))
     }
 
-    fn decompressed(mut self, memory: usize) -> io::Result<Self> {
-        let unpacked = match self.peek(4)? {
-            [0x1F, 0x8B, ..] => {
+    pub fn decompressed(mut self, memory: usize) -> io::Result<Self> {
+        let unpacked = match Compression::of(self.peek(4)?) {
+            Some(Compression::Gzip) => {
                 Self::new(flate2::bufread::MultiGzDecoder::new(BufReader::with_capacity(BUFFER_BYTES, self)))
             }
-            // The second is a skippable frame, with which parallel compressors start.
-            [0x28, 0xB5, 0x2F, 0xFD, ..] | [0x50..=0x5F, 0x2A, 0x4D, 0x18, ..] => {
+            Some(Compression::Zstd) => {
                 let mut decoder = zstd::Decoder::new(self)?;
                 decoder.window_log_max(memory.ilog2().clamp(10, 30))?;
                 Self::new(Zstd(decoder))
             }
-            _ => return Ok(self),
+            None => return Ok(self),
         };
         Ok(Self { is_compressed: true, ..unpacked })
     }

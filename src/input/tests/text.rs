@@ -78,6 +78,12 @@ fn damage_after_the_sample_is_found() {
 }
 
 #[test]
+fn zstd_that_starts_with_a_skippable_frame_is_packed() {
+    let frame = zstd::encode_all(&b"a,b\n"[..], 1).unwrap();
+    assert!(crate::input::is_packed(&[b"\x50\x2A\x4D\x18\0\0\0\0", &frame[..]].concat()));
+}
+
+#[test]
 fn a_zstd_window_must_fit_the_memory() {
     let mut encoder = zstd::Encoder::new(Vec::new(), 1).unwrap();
     encoder.window_log(24).unwrap();
