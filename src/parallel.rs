@@ -8,6 +8,11 @@ use rayon::ThreadPool;
 
 use crate::error::{Error, Result};
 
+pub(crate) fn pool(threads: usize) -> Result<ThreadPool> {
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build();
+    pool.map_err(|error| Error::machine(format!("cannot start {threads} threads: {error}")))
+}
+
 /// Runs once for each piece, in the order in which the pieces were taken.
 pub(crate) type Commit<'a, W> = &'a mut (dyn FnMut(&mut W) -> Result<()> + Send);
 

@@ -109,6 +109,7 @@ pub enum Format {
 }
 
 impl Format {
+    pub(crate) const PAYMENTS: [Self; 4] = [Self::Transfer09, Self::Transfer03, Self::Debit08, Self::Debit02];
     const ALL: [Self; 5] = [Self::Transfer09, Self::Transfer03, Self::Debit08, Self::Debit02, Self::Xml];
 
     /// The name that `--format` takes.
@@ -120,6 +121,15 @@ impl Format {
             Self::Debit02 => "pain.008.001.02",
             Self::Xml => "xml",
         }
+    }
+
+    pub(crate) fn is_debit(self) -> bool {
+        matches!(self, Self::Debit08 | Self::Debit02)
+    }
+
+    /// Whether it is the older of its two versions.
+    pub(crate) fn is_of_2009(self) -> bool {
+        matches!(self, Self::Transfer03 | Self::Debit02)
     }
 }
 

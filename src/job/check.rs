@@ -3,6 +3,7 @@
 use super::build::Host;
 use super::command::Command;
 use super::outputs::{check_rejects_name, nothing_to_pay, publish_rejects};
+use super::state_dir::PrivateFolder;
 use super::workshop::Workshop;
 use super::{Input, Summary};
 use crate::document::Form;
@@ -18,7 +19,7 @@ pub(super) fn check(host: &Host, command: &Command, inputs: Vec<Input>) -> Resul
     let catalog =
         if form.is_payments() && state.is_in_use()? { state.ledger.catalog()? } else { Catalog::default() };
 
-    let private_folder = |root: std::path::PathBuf| state.private_folder(&root, "check");
+    let private_folder = |root: std::path::PathBuf| PrivateFolder::new(&state.disk, &root, "check");
     let has_work_root = host.resources.work_dir.is_some() || state.is_in_use()?;
     let work =
         private_folder(if has_work_root { state.work_root(&host.resources)? } else { std::env::temp_dir() })?;

@@ -40,4 +40,5 @@ pub(crate) use history::{Sealed, Start, retry_or_void};
 pub use operate::{JobInfo, Jobs};
 pub(crate) use outputs::{manifest_path, part_path};
 pub use spool::{Input, RowWriter};
+pub(crate) use state_dir::PrivateFolder;
 pub use summary::{DocumentInfo, Mode, Summary};

@@ -37,6 +37,20 @@ pub(crate) struct PrivateFolder {
 impl PrivateFolder {
     const LOCK: &str = "lock";
 
+    /// A folder in `root` for a command that is no job.
+    pub fn new(disk: &Disk, root: &Path, command: &str) -> Result<Self> {
+        disk.create_dirs(root)?;
+        let (prefix, mode) =
+            (format!("{WORK_PREFIX}{command}-"), std::os::unix::fs::PermissionsExt::from_mode(0o700));
+        let made = tempfile::Builder::new().prefix(&prefix).permissions(mode).tempdir_in(root);
+        let dir = made.map_err(|error| Error::io("create a folder in", root, &error))?;
+        // The lock gets its name only once it is held, so that `jobs clean` never finds it free.
+        let (held, named) = (dir.path().join("lock.new"), dir.path().join(Self::LOCK));
+        let lock = disk.lock(&held)?;
+        disk.rename(&held, &named, true)?;
+        Ok(Self { dir, _lock: lock })
+    }
+
     pub fn path(&self) -> &Path {
         self.dir.path()
     }
@@ -92,21 +106,7 @@ impl StateDir {
         Ok(self.work_root(resources)?.join(format!("{WORK_PREFIX}{key}")))
     }
 
-    /// A folder in `root` for a command that is no job. It goes when it is dropped.
-    pub fn private_folder(&self, root: &Path, command: &str) -> Result<PrivateFolder> {
-        self.disk.create_dirs(root)?;
-        let (prefix, mode) =
-            (format!("{WORK_PREFIX}{command}-"), std::os::unix::fs::PermissionsExt::from_mode(0o700));
-        let made = tempfile::Builder::new().prefix(&prefix).permissions(mode).tempdir_in(root);
-        let dir = made.map_err(|error| Error::io("create a folder in", root, &error))?;
-        // The lock gets its name only once it is held, so that `jobs clean` never finds it free.
-        let (held, named) = (dir.path().join("lock.new"), dir.path().join(PrivateFolder::LOCK));
-        let lock = self.disk.lock(&held)?;
-        self.disk.rename(&held, &named, true)?;
-        Ok(PrivateFolder { dir, _lock: lock })
-    }
-
-    /// The folders in `root` that [`StateDir::private_folder`] has made for a process that has died.
+    /// The folders in `root` that [`PrivateFolder::new`] has made for a process that has died.
     pub fn abandoned_folders(&self, root: &Path) -> Result<Vec<PathBuf>> {
         let is_private =
             |name: &&String| name.strip_prefix(WORK_PREFIX).is_some_and(|rest| rest.contains('-'));

@@ -7,7 +7,6 @@ use super::field::Rule;
 use super::identifiers::{self, check_id, is_country, is_qr_reference, is_rf_reference};
 use super::{Day, Field, Flaw, Mode, Rules, currency_decimals, iban, place_of_instruction_id};
 use crate::input::CellKind;
-use crate::settings::Format;
 
 const YES: [&str; 8] = ["TRUE", "YES", "Y", "1", "X", "JA", "J", "WAHR"];
 const NO: [&str; 6] = ["FALSE", "NO", "N", "0", "NEIN", "FALSCH"];
@@ -97,10 +96,7 @@ impl Rules {
             Rule::Bic if out == "NOTPROVIDED" => {
                 demand(false, "bic", "this is no BIC", "state it in Othr/Id")
             }
-            Rule::Bic => identifiers::check_bic(
-                out,
-                matches!(self.settings.format, Format::Transfer03 | Format::Debit02),
-            ),
+            Rule::Bic => identifiers::check_bic(out, self.settings.format.is_of_2009()),
             Rule::CreditorId => identifiers::check_creditor_id(out),
             Rule::Country => {
                 demand(is_country(out.as_bytes()), "country", "this is no country code", "write it like DE")

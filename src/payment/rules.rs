@@ -17,7 +17,7 @@ use super::profile::{CurrencyCode, Profile};
 use super::{Day, Field, Flaw, Unpacker, packing, relations};
 use crate::error::{Error, Result};
 use crate::input::CellKind;
-use crate::settings::{Format, Settings};
+use crate::settings::Settings;
 
 /// What to do with a value that is not yet as a document states it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -70,7 +70,7 @@ impl Rules {
             let problem = format!("profile {name} does not take {wanted}, only {formats}");
             return Err(Error::usage(problem).and("Choose another --format or --profile."));
         }
-        let debit = matches!(settings.format, Format::Debit08 | Format::Debit02);
+        let debit = settings.format.is_debit();
         let mut rules = Self {
             debit,
             today: today.into(),

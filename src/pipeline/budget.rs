@@ -83,8 +83,7 @@ impl Budget {
     }
 
     pub fn pool(&self) -> Result<rayon::ThreadPool> {
-        let pool = rayon::ThreadPoolBuilder::new().num_threads(self.threads).build();
-        pool.map_err(|error| Error::machine(format!("cannot start {} threads: {error}", self.threads)))
+        crate::parallel::pool(self.threads)
     }
 
     /// What each thread may hold of an index. Runs that never spilled are still in memory then.

@@ -111,8 +111,7 @@ impl Reread {
         let form = Form::new(settings, start.header.today()?)?;
         let opener = || Opener { form: &form, settings, budget, scratch: std::env::temp_dir() };
         let inputs = Inputs::bind(named, opener())?;
-        let pool = rayon::ThreadPoolBuilder::new().num_threads(1).build();
-        let pool = pool.map_err(|error| Error::machine(format!("cannot start a thread: {error}")))?;
+        let pool = crate::parallel::pool(1)?;
         if !form.has_profile_of(start.rules)
             || !inputs.still_reach(&sealed.read, &pool, &Monitor::default())?
         {

@@ -1,13 +1,12 @@
 //! Finds repeated ids by their exact text, in fixed memory.
 
-use std::os::unix::fs::PermissionsExt;
 use std::sync::mpsc;
 
 use rayon::ThreadPool;
-use tempfile::TempDir;
 
 use crate::document::read::Place;
 use crate::error::{Error, Result};
+use crate::job::PrivateFolder;
 use crate::pipeline::Budget;
 use crate::settings::Resources;
 use crate::sort::{Merge, Position, Record, Run, Sizes, Spill, Wave, compact, records};
@@ -30,23 +29,18 @@ pub(super) struct Workplace {
     has_threads: bool,
     sizes: Sizes,
     spill: Spill,
-    _folder: TempDir,
+    _folder: PrivateFolder,
 }
 
 impl Workplace {
     pub fn new(budget: &Budget, resources: &Resources) -> Result<Self> {
         let (disk, parent) = (Disk::system(), resources.work_dir.clone().unwrap_or_else(std::env::temp_dir));
-        disk.create_dirs(&parent)?;
-        let private = std::fs::Permissions::from_mode(0o700);
-        let folder =
-            tempfile::Builder::new().prefix("paysort-verify-").permissions(private).tempdir_in(&parent);
-        let folder = folder.map_err(|error| Error::io("make a folder in", &parent, &error))?;
+        let folder = PrivateFolder::new(&disk, &parent, "verify")?;
         let spill = Spill::new(&disk, folder.path().into(), resources.disk.map(|size| size.0));
         if spill.cap().is_some() {
             spill.start_compressing();
         }
-        let pool = rayon::ThreadPoolBuilder::new().num_threads((budget.threads - 1).max(1)).build();
-        let pool = pool.map_err(|error| Error::machine(format!("cannot start threads: {error}")))?;
+        let pool = crate::parallel::pool((budget.threads - 1).max(1))?;
         let sizes = budget.without(READER_BYTES).sort;
         let sizes = Sizes { wave_bytes: sizes.wave_bytes.min(MAX_WAVE_BYTES), ..sizes };
         Ok(Self { pool, has_threads: budget.threads > 1, sizes, spill, _folder: folder })

@@ -221,7 +221,7 @@ fn read_back(document: &Path) -> Vec<Payment> {
 
 fn round_trip(format: Format, profile: &'static str, seed: u64) {
     let case = format!("{} under {profile}, seed {seed}", format.name());
-    let debit = matches!(format, Format::Debit08 | Format::Debit02);
+    let debit = format.is_debit();
     let scheme = if seed.is_multiple_of(2) { "CORE" } else { "B2B" };
     let mut payments = Maker { rng: Rng::with_seed(seed), profile, debit, scheme }.payments(150);
 

@@ -50,8 +50,7 @@ pub(super) struct Layout {
 
 impl Layout {
     pub fn new(format: Format) -> Self {
-        let debit = matches!(format, Format::Debit08 | Format::Debit02);
-        let old = matches!(format, Format::Transfer03 | Format::Debit02);
+        let (debit, old) = (format.is_debit(), format.is_of_2009());
         let mut fields: Vec<_> = paths::fields(debit).map(|(_, field)| field).chain(paths::IMPLIED).collect();
         fields.sort();
         fields.dedup();

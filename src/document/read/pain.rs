@@ -11,8 +11,6 @@ use crate::error::{Fault, Result};
 use crate::payment::{Field, Flaw};
 use crate::settings::Format;
 
-const FORMATS: [Format; 4] = [Format::Transfer09, Format::Transfer03, Format::Debit08, Format::Debit02];
-
 /// The kind of the one fault that the schemas allow, though not every bank does.
 pub(crate) const EMPTY_ELEMENT: &str = "empty_element";
 
@@ -41,13 +39,13 @@ impl PainReader {
         walker.step()?;
         // A country's own namespace, such as the Swiss one, holds the name of the version that it narrows.
         let namespace = &walker.namespaces().root;
-        let format = FORMATS.into_iter().find(|format| namespace.contains(format.name()));
+        let format = Format::PAYMENTS.into_iter().find(|format| namespace.contains(format.name()));
         let Some(format) = format.filter(|_| walker.name() == "Document") else {
             let problem =
                 format!("the root is <{:.40}> in the namespace \"{namespace:.120}\"", walker.name());
             let cure = match namespace.contains("pain.002") {
                 true => "that is a status report, which `paysort confirm` reads".into(),
-                false => format!("name a Document of {}", FORMATS.map(Format::name).join(", ")),
+                false => format!("name a Document of {}", Format::PAYMENTS.map(Format::name).join(", ")),
             };
             return Err(walker.error(Flaw::new("format", problem, cure)));
         };

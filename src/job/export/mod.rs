@@ -14,7 +14,7 @@ use tempfile::NamedTempFile;
 
 use super::build::Host;
 use super::history::{Job, Sealed};
-use super::{Finder, Jobs};
+use super::{Finder, Jobs, PrivateFolder};
 use crate::document::Form;
 use crate::error::{Cause, Error, ErrorKind, Result};
 use crate::input::Row;
@@ -57,7 +57,7 @@ struct Exporter<'a> {
     export: &'a Export,
     finder: Finder<'a>,
     output: &'a Path,
-    scratch: super::state_dir::PrivateFolder,
+    scratch: PrivateFolder,
 }
 
 impl Jobs {
@@ -74,7 +74,8 @@ impl Jobs {
             return Err(Error::usage(format!("there is no {}", parent(output).display())));
         }
         let finder = Finder::new(&self.state.disk, &export.from)?;
-        let scratch = self.state.private_folder(&self.state.work_root(&host.resources)?, "export")?;
+        let scratch =
+            PrivateFolder::new(&self.state.disk, &self.state.work_root(&host.resources)?, "export")?;
         let exporter = Exporter { host: &host, job: &job, sealed, claim, export, finder, output, scratch };
         let (sheet, from_input) = match exporter.read_inputs() {
             Ok(sheet) => (sheet, true),
