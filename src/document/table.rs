@@ -6,6 +6,7 @@
 use wide::u8x16;
 
 use super::markup::{append, entity};
+use super::read::forbidden_in;
 use super::{Block, Checked, Record, Tally};
 use crate::error::{Error, Fault, Result};
 use crate::input::{CellKind, Row};
@@ -184,13 +185,7 @@ fn flaw(cell: &str, kind: CellKind) -> Option<Flaw> {
     if kind == CellKind::Unusable {
         return Some(Flaw::unusable_cell());
     }
-    let barred =
-        cell.chars().find(|c| !matches!(c, '\t' | '\n' | '\r' | ' '..='\u{FFFD}' | '\u{10000}'..))?;
-    Some(Flaw::new(
-        "character",
-        format!("XML cannot hold the character U+{:04X}", u32::from(barred)),
-        "take it out",
-    ))
+    forbidden_in(cell).map(|(_, flaw)| Flaw { kind: "character", ..flaw })
 }
 
 fn escape(text: &[u8], in_quotes: bool, out: &mut Vec<u8>) {

@@ -22,3 +22,4 @@ pub(crate) use pain::{EMPTY_ELEMENT, PainEvent, PainReader};
 pub(crate) use paths::Note;
 pub(crate) use status::{Reason, Report, Status, StatusEvent, read_status_report};
 pub(crate) use values::{Locator, Part, Place};
+pub(super) use window::forbidden_in;

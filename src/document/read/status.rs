@@ -4,10 +4,10 @@
 
 use std::path::Path;
 
-use super::content::{count, decimal};
+use super::content::count;
 use super::walker::{SPACES, Step, Walker};
-use crate::error::Result;
-use crate::payment::{Flaw, Money};
+use crate::error::{Error, Result};
+use crate::payment::Flaw;
 
 /// The most that the reasons and counts of one status may hold, each entry counted as 64 bytes more.
 const MAX_STATUS_BYTES: usize = 1 << 20;
@@ -26,14 +26,11 @@ pub(crate) enum StatusEvent {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Report {
     pub line: u64,
-    pub message_id: String,
     /// As written, with or without an offset.
     pub created_at: String,
     /// The message that it answers. Never empty.
     pub original_message_id: String,
-    pub original_message_name: String,
     pub original_count: Option<u64>,
-    pub original_sum: Option<Money>,
 }
 
 /// What the bank says of a whole message, a block or a payment. Text that it leaves out is empty.
@@ -48,9 +45,6 @@ pub(crate) struct Status {
     pub reasons: Vec<Reason>,
     pub counts: Vec<StatusCount>,
     pub original_count: Option<u64>,
-    /// The control sum of a message or a block, or the amount of a payment, if it is given as a number.
-    pub amount: Option<Money>,
-    pub currency: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -66,7 +60,6 @@ pub(crate) struct Reason {
 pub(crate) struct StatusCount {
     pub code: String,
     pub count: u64,
-    pub sum: Option<Money>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -122,11 +115,9 @@ impl<F: FnMut(StatusEvent) -> Result<()>> StatusReader<F> {
 
     fn header(&mut self) -> Result<()> {
         let report = self.report.get_or_insert_default();
-        leaves(&mut self.walker, |path, text, _| {
-            match path {
-                "GrpHdr/MsgId" => report.message_id = text.into(),
-                "GrpHdr/CreDtTm" => report.created_at = text.into(),
-                _ => {}
+        leaves(&mut self.walker, |path, text| {
+            if path == "GrpHdr/CreDtTm" {
+                report.created_at = text.into();
             }
             Ok(())
         })
@@ -135,11 +126,11 @@ impl<F: FnMut(StatusEvent) -> Result<()>> StatusReader<F> {
     /// Reads an open group, block or payment to its end.
     fn status(&mut self, level: Level) -> Result<()> {
         let mut status = Some(Status { line: self.walker.line(), ..Status::default() });
-        let (mut message_name, mut bytes) = (String::new(), 0);
+        let mut bytes = 0;
         while self.walker.step()? == Some(Step::Open) {
             // A block is told before its payments, of which there may be millions.
             if level == Level::Block && self.walker.name() == "TxInfAndSts" {
-                status.take().map_or(Ok(()), |status| self.tell(level, status, ""))?;
+                status.take().map_or(Ok(()), |status| self.tell(level, status))?;
                 self.status(Level::Payment)?;
                 continue;
             }
@@ -156,30 +147,25 @@ impl<F: FnMut(StatusEvent) -> Result<()>> StatusReader<F> {
                 "NbOfTxsPerSts" => status.counts.push(StatusCount::default()),
                 _ => {}
             }
-            leaves(&mut self.walker, |path, text, currency| {
+            leaves(&mut self.walker, |path, text| {
                 bytes += text.len() + 64;
                 if bytes > MAX_STATUS_BYTES {
                     return Err(super::walker::past_limit("one status holds more than 1 MiB".into()));
                 }
-                if path == "OrgnlMsgNmId" {
-                    message_name = text.into();
-                }
-                status.take_in(level, path, text, currency)
+                status.take_in(level, path, text)
             })?;
         }
-        status.map_or(Ok(()), |status| self.tell(level, status, &message_name))
+        status.map_or(Ok(()), |status| self.tell(level, status))
     }
 
-    fn tell(&mut self, level: Level, status: Status, message_name: &str) -> Result<()> {
+    fn tell(&mut self, level: Level, status: Status) -> Result<()> {
         match (level, self.has_group) {
             (Level::Group, true) => Err(self.unusable("the report answers more than one message")),
             (Level::Group, false) if !status.original_id.is_empty() => {
                 self.has_group = true;
                 (self.each)(StatusEvent::Report(Report {
                     original_message_id: status.original_id.clone(),
-                    original_message_name: message_name.into(),
                     original_count: status.original_count,
-                    original_sum: status.amount,
                     ..self.report.take().unwrap_or_default()
                 }))?;
                 (self.each)(StatusEvent::Group(status))
@@ -192,13 +178,13 @@ impl<F: FnMut(StatusEvent) -> Result<()>> StatusReader<F> {
         }
     }
 
-    fn unusable(&self, problem: &str) -> crate::Error {
+    fn unusable(&self, problem: &str) -> Error {
         self.walker.error(unusable(problem))
     }
 }
 
 impl Status {
-    fn take_in(&mut self, level: Level, path: &str, text: &str, currency: &str) -> Result<(), Flaw> {
+    fn take_in(&mut self, level: Level, path: &str, text: &str) -> Result<(), Flaw> {
         let once = |place: &mut String| match std::mem::replace(place, text.into()) {
             earlier if earlier.is_empty() || earlier == text => Ok(()),
             _ => Err(unusable(format!("{path} is stated twice, and the two differ"))),
@@ -216,15 +202,11 @@ impl Status {
             }
             (_, "OrgnlInstrId", ..) => once(&mut self.original_instruction_id)?,
             (_, "OrgnlNbOfTxs", ..) => self.original_count = Some(count()?),
-            (_, "OrgnlCtrlSum" | "OrgnlTxRef/Amt/InstdAmt" | "OrgnlTxRef/Amt/EqvtAmt/Amt", ..) => {
-                (self.amount, self.currency) = (decimal(text), currency.into());
-            }
             (_, "StsRsnInf/Rsn/Cd", Some(reason), _) => once(&mut reason.code)?,
             (_, "StsRsnInf/Rsn/Prtry", Some(reason), _) => once(&mut reason.proprietary)?,
             (_, "StsRsnInf/AddtlInf", Some(reason), _) => reason.details.push(text.into()),
             (_, "NbOfTxsPerSts/DtldSts", _, Some(entry)) => once(&mut entry.code)?,
             (_, "NbOfTxsPerSts/DtldNbOfTxs", _, Some(entry)) => entry.count = count()?,
-            (_, "NbOfTxsPerSts/DtldCtrlSum", _, Some(entry)) => entry.sum = decimal(text),
             _ => {}
         }
         Ok(())
@@ -236,19 +218,15 @@ fn unusable(problem: impl Into<String>) -> Flaw {
 }
 
 /// Reads the open element to its end. `each` gets the path, from that element on, of all that holds
-/// no other; its text without the space around it; and its currency.
-fn leaves(walker: &mut Walker, mut each: impl FnMut(&str, &str, &str) -> Result<(), Flaw>) -> Result<()> {
-    let (mut path, mut currency) = (String::new(), String::new());
-    let (mut step, mut is_leaf) = (Some(Step::Open), false);
+/// no other, and its text without the space around it.
+fn leaves(walker: &mut Walker, mut each: impl FnMut(&str, &str) -> Result<(), Flaw>) -> Result<()> {
+    let (mut path, mut step, mut is_leaf) = (String::new(), Some(Step::Open), false);
     loop {
         if step == Some(Step::Open) {
             path.extend([if path.is_empty() { "" } else { "/" }, walker.name()]);
-            currency.clear();
-            currency.extend(walker.attributes().filter(|(name, _)| *name == "Ccy").map(|(_, value)| value));
         } else {
             if is_leaf {
-                each(&path, walker.text().trim_matches(SPACES), &currency)
-                    .map_err(|flaw| walker.error(flaw))?;
+                each(&path, walker.text().trim_matches(SPACES)).map_err(|flaw| walker.error(flaw))?;
             }
             let Some(parent) = path.rfind('/') else { return Ok(()) };
             path.truncate(parent);

@@ -5,7 +5,7 @@ use quick_xml::events::BytesStart;
 
 use super::names::{NameKey, Namespaces, is_name, plain_name_len};
 use super::walker::{MAX_DEPTH, SPACES, Step, is_blank, malformed, past_limit};
-use super::window::{forbidden, is_xml_char};
+use super::window::forbidden_in;
 use crate::payment::Flaw;
 
 const MAX_ATTRIBUTES: usize = 64;
@@ -125,8 +125,8 @@ impl Tree {
                 return Err(malformed("an attribute is not written as name=\"value\", after a space"));
             }
             let value = attribute.normalized_value(XmlVersion::Implicit1_0).map_err(malformed)?;
-            if let Some(c) = value.chars().find(|&c| !is_xml_char(c)) {
-                return Err(forbidden(c));
+            if let Some((_, flaw)) = forbidden_in(&value) {
+                return Err(flaw);
             }
             match name.split_once(':') {
                 None if name == "xmlns" => self.namespaces.declare(self.open.len(), "", &value)?,

@@ -10,7 +10,7 @@ use quick_xml::events::{BytesDecl, BytesRef, Event};
 
 use super::names::{NameKey, Namespaces, is_name};
 use super::tree::{Token, Tree};
-use super::window::{Window, forbidden, is_xml_char};
+use super::window::{Window, forbidden_in};
 use crate::error::{Error, Result};
 use crate::payment::Flaw;
 
@@ -199,8 +199,7 @@ impl Walker {
 
 fn resolve(reference: &BytesRef) -> Result<char, Flaw> {
     match reference.resolve_char_ref().map_err(malformed)? {
-        Some(c) if is_xml_char(c) => Ok(c),
-        Some(c) => Err(forbidden(c)),
+        Some(c) => forbidden_in(c.encode_utf8(&mut [0; 4])).map_or(Ok(c), |(_, flaw)| Err(flaw)),
         None => resolve_xml_entity(reference).and_then(|text| text.chars().next()).ok_or_else(|| {
             let problem = format!("&{:.40}; is not known, and no entity is expanded", &**reference);
             Flaw::new("entity", problem, "write the character itself, and & as &amp;")

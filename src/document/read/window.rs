@@ -69,9 +69,9 @@ impl Window {
                 simdutf8::basic::from_utf8(&self.raw[..error.valid_up_to()]).unwrap_or_default()
             }
         };
-        if let Some((place, c)) = first_forbidden(good) {
+        if let Some((place, flaw)) = forbidden_in(good) {
             good = &good[..place];
-            self.flaw = Some(forbidden(c));
+            self.flaw = Some(flaw);
         }
         self.text.push_str(good);
         let taken = good.len();
@@ -96,17 +96,20 @@ fn declared_encoding(start: &[u8]) -> Option<&'static Encoding> {
     Encoding::for_label(declaration.encoding()?.ok()?.as_bytes()).filter(|found| found.is_ascii_compatible())
 }
 
-pub(super) fn is_xml_char(c: char) -> bool {
+fn is_xml_char(c: char) -> bool {
     !matches!(c, '\0'..='\x08' | '\x0B' | '\x0C' | '\x0E'..='\x1F' | '\u{FFFE}' | '\u{FFFF}')
 }
 
-pub(super) fn forbidden(c: char) -> Flaw {
-    Flaw::new("xml", format!("XML cannot hold the character U+{:04X}", u32::from(c)), "take it out")
-}
-
-fn first_forbidden(text: &str) -> Option<(usize, char)> {
+/// The place and the flaw of the first character that XML cannot hold.
+pub(in crate::document) fn forbidden_in(text: &str) -> Option<(usize, Flaw)> {
     // With no branch and no early exit, this compiles to vector code. 0xEF starts U+FFFE and U+FFFF.
     let is_suspect = |b: u8| (b < b' ') & (b != b'\t') & (b != b'\n') & (b != b'\r') | (b == 0xEF);
-    let suspect = text.bytes().fold(false, |any, byte| any | is_suspect(byte));
-    if suspect { text.char_indices().find(|&(_, c)| !is_xml_char(c)) } else { None }
+    if !text.bytes().fold(false, |any, byte| any | is_suspect(byte)) {
+        return None;
+    }
+    let (place, c) = text.char_indices().find(|&(_, c)| !is_xml_char(c))?;
+    Some((
+        place,
+        Flaw::new("xml", format!("XML cannot hold the character U+{:04X}", u32::from(c)), "take it out"),
+    ))
 }

@@ -2,7 +2,6 @@ use super::super::status::StatusCount;
 use super::super::{Reason, Report, Status, StatusEvent, read_status_report};
 use super::{fault_of, file};
 use crate::error::Result;
-use crate::payment::Money;
 
 fn read(xml: &str) -> Result<Vec<StatusEvent>> {
     let mut events = Vec::new();
@@ -36,27 +35,19 @@ const REPORT: &str = r#"<Document xmlns="urn:iso:std:iso:20022:tech:xsd:pain.002
 </CstmrPmtStsRpt></Document>"#;
 
 #[test]
-fn yields_each_level_with_all_that_it_says() {
-    let money = |units, decimals| Some(Money { units, decimals });
+fn yields_each_level_with_what_the_ledger_needs() {
     let expected = [
         StatusEvent::Report(Report {
             line: 2,
-            message_id: "ANSWER-1".into(),
             created_at: "2031-03-10T09:00:00Z".into(),
             original_message_id: "RUN-1".into(),
-            original_message_name: "PAIN.001".into(),
             original_count: Some(4),
-            original_sum: money(50400, 4),
         }),
-        StatusEvent::Group(Status {
-            original_count: Some(4),
-            amount: money(50400, 4),
-            ..status(4, "RUN-1", "ACTC")
-        }),
+        StatusEvent::Group(Status { original_count: Some(4), ..status(4, "RUN-1", "ACTC") }),
         StatusEvent::Block(Status {
             counts: vec![
-                StatusCount { code: "ACSP".into(), count: 2, sum: None },
-                StatusCount { code: "RJCT".into(), count: 1, sum: money(1, 0) },
+                StatusCount { code: "ACSP".into(), count: 2 },
+                StatusCount { code: "RJCT".into(), count: 1 },
             ],
             ..status(6, "B1", "PART")
         }),
@@ -70,8 +61,6 @@ fn yields_each_level_with_all_that_it_says() {
                 },
                 Reason { proprietary: "77".into(), ..Reason::default() },
             ],
-            amount: money(100, 2),
-            currency: "EUR".into(),
             ..status(9, "E1", "RJCT")
         }),
         StatusEvent::Payment(status(14, "NOTPROVIDED", "")),
