@@ -61,5 +61,5 @@ pub use ledger::Status;
 pub use pipeline::{Event, Stage};
 pub use report::{HashedFile, Sheet};
 pub use settings::{ByteSize, Format, Repeats, Resources, Settings};
-pub use verify::{Verified, verify};
+pub use verify::{Verified, Verify, verify};
 pub use watch::{Watch, WatchEvent, WatchOptions, Watched};

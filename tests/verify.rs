@@ -2,7 +2,11 @@
 
 pub mod common;
 
-use common::{CREATED_AT, Sandbox, Shape};
+use std::io::Write;
+use std::process::Stdio;
+
+use common::{CREATED_AT, Running, Sandbox, Shape, wait_until};
+use rustix::process::Signal;
 use serde_json::json;
 
 /// Indented, with the type of payment and the creditor id in each payment.
@@ -149,6 +153,40 @@ fn every_file_is_checked() {
         .says("cut.xml")
         .says("rows.csv");
     sandbox.run("verify absent.xml").exits(2);
+}
+
+/// Starts the command, and gives it `bytes` through a pipe that stays open.
+fn feed(sandbox: &Sandbox, line: &str, bytes: &[u8]) -> Running {
+    let mut running = Running::start(sandbox.command().args(line.split(' ')).stdin(Stdio::piped()));
+    // A command that refuses the pipe may have closed it.
+    let _ = running.child.stdin.as_mut().unwrap().write_all(bytes);
+    running
+}
+
+#[test]
+fn reads_standard_input_and_pipes() {
+    let sandbox = Sandbox::new();
+    let declared = debits().replace("UTF-8", "ISO-8859-1").replace("Member", "Müller");
+    let latin = zstd::encode_all(&*encoding_rs::WINDOWS_1252.encode(&declared).0, 1).unwrap();
+    for (given, name) in [("-", "standard input"), ("/dev/stdin", "/dev/stdin")] {
+        let answer =
+            feed(&sandbox, &format!("verify {given} --profile dk --json"), &latin).wait().exits(0).json();
+        assert_eq!([&answer["files"][0]["path"], &answer["files"][0]["control_sum"]], [name, "30.60"]);
+        feed(&sandbox, &format!("verify {given}"), &latin).wait().exits(1).says(&format!("{name}, line 17"));
+    }
+    sandbox.run("verify -").exits(1).says("holds no element");
+    feed(&sandbox, "init /dev/stdin", b"amount\n1\n").wait().exits(2).says("save it as a file");
+}
+
+#[test]
+fn a_signal_leaves_no_work_files() {
+    let sandbox = Sandbox::new();
+    let left = || std::fs::read_dir(sandbox.path("work")).map_or(0, Iterator::count);
+    let running = feed(&sandbox, "verify - --work-dir work", &debits().as_bytes()[..900]);
+    wait_until(|| left() == 1);
+    running.signal(Signal::TERM);
+    running.wait().exits(3).says("stopped");
+    assert_eq!(left(), 0);
 }
 
 #[test]

@@ -14,7 +14,7 @@ use super::terminal::{Terminal, count};
 #[command(mut_arg("work_dir", |arg| arg.help("Where work files go [default: the system's temporary folder]")))]
 #[command(mut_arg("disk", |arg| arg.help("The most bytes of work files at one time [default: no cap]")))]
 pub(super) struct Verify {
-    /// pain.001 or pain.008 documents, from any tool
+    /// pain.001 or pain.008 documents, from any tool; - is standard input
     #[arg(required = true, value_name = "FILE.xml")]
     files: Vec<PathBuf>,
     /// A bank's rules: sepa (the default), dk, swiss, iso, or a TOML file
@@ -27,7 +27,12 @@ pub(super) struct Verify {
 impl Verify {
     pub fn run(self, common: &Common, terminal: &Terminal) -> Result<()> {
         let resources = self.resources.over(common.resources());
-        let documents = paysort::verify(&self.files, self.profile.as_deref(), &resources)?;
+        let verify = paysort::Verify::new(self.profile.as_deref(), &resources).stop_on(terminal.stop_flag());
+        let add = |verify: paysort::Verify, path: &PathBuf| match path.as_os_str() == "-" {
+            true => verify.reader("standard input", std::io::stdin()),
+            false => verify.file(path),
+        };
+        let documents = self.files.iter().fold(verify, add).run()?;
         for Verified { path, warnings, .. } in &documents {
             warnings
                 .iter()

@@ -3,8 +3,8 @@
 use std::fs::File;
 use std::io;
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
+use std::os::unix::fs::{FileExt, FileTypeExt};
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
@@ -18,7 +18,6 @@ pub(crate) struct InputFile(Arc<Shared>);
 
 struct Shared {
     file: File,
-    path: PathBuf,
     name: String,
     length: u64,
     /// Where the latest read ended.
@@ -28,13 +27,18 @@ struct Shared {
 impl InputFile {
     pub fn open(path: &Path, name: &str) -> Result<Self> {
         let unusable = |error| Error::usage(format!("cannot open {name}: {error}"));
+        if is_pipe(path) {
+            return Err(Error::usage(format!(
+                "{name} is a pipe, and is read more than once: save it as a file"
+            )));
+        }
         let file = File::open(path).map_err(unusable)?;
         let metadata = file.metadata().map_err(unusable)?;
         if metadata.is_dir() {
             return Err(Error::usage(format!("{name} is a folder; name the files in it")));
         }
-        let (path, name, length) = (path.into(), name.into(), metadata.len());
-        Ok(Self(Arc::new(Shared { file, path, name, length, reached: AtomicU64::new(0) })))
+        let (name, length) = (name.into(), metadata.len());
+        Ok(Self(Arc::new(Shared { file, name, length, reached: AtomicU64::new(0) })))
     }
 
     pub fn name(&self) -> &str {
@@ -54,15 +58,23 @@ impl InputFile {
         RangeReader::new(self.clone(), range)
     }
 
-    /// Tells a failure of the machine from bytes that cannot be decoded.
     pub fn error(&self, error: io::Error, line: u64) -> Error {
-        if error.raw_os_error().is_some() {
-            return Error::io("read", &self.0.path, &error);
-        }
-        match error.downcast::<Error>() {
-            Ok(error) => error,
-            Err(error) => error.downcast::<Flaw>().unwrap_or_else(Flaw::damaged).at(self.name(), line),
-        }
+        read_error(self.name(), error, line)
+    }
+}
+
+pub(crate) fn is_pipe(path: &Path) -> bool {
+    path.metadata().is_ok_and(|file| file.file_type().is_fifo())
+}
+
+/// Tells a failure of the machine from bytes that cannot be decoded.
+pub(crate) fn read_error(name: &str, error: io::Error, line: u64) -> Error {
+    if error.raw_os_error().is_some() {
+        return Error::io("read", name.as_ref(), &error);
+    }
+    match error.downcast::<Error>() {
+        Ok(error) => error,
+        Err(error) => error.downcast::<Flaw>().unwrap_or_else(Flaw::damaged).at(name, line),
     }
 }
 

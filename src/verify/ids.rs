@@ -7,7 +7,7 @@ use rayon::ThreadPool;
 use crate::document::read::Place;
 use crate::error::{Error, Result};
 use crate::job::PrivateFolder;
-use crate::pipeline::Budget;
+use crate::pipeline::{Budget, Monitor};
 use crate::settings::Resources;
 use crate::sort::{Merge, Position, Record, Run, Sizes, Spill, Wave, compact, records};
 use crate::storage::Disk;
@@ -29,11 +29,13 @@ pub(super) struct Workplace {
     has_threads: bool,
     sizes: Sizes,
     spill: Spill,
+    pub monitor: Monitor,
     _folder: PrivateFolder,
 }
 
 impl Workplace {
-    pub fn new(budget: &Budget, resources: &Resources) -> Result<Self> {
+    pub fn new(resources: &Resources, monitor: Monitor) -> Result<Self> {
+        let budget = Budget::new(resources)?;
         let (disk, parent) = (Disk::system(), resources.work_dir.clone().unwrap_or_else(std::env::temp_dir));
         let folder = PrivateFolder::new(&disk, &parent, "verify")?;
         let spill = Spill::new(&disk, folder.path().into(), resources.disk.map(|size| size.0));
@@ -43,7 +45,7 @@ impl Workplace {
         let pool = crate::parallel::pool((budget.threads - 1).max(1))?;
         let sizes = budget.without(READER_BYTES).sort;
         let sizes = Sizes { wave_bytes: sizes.wave_bytes.min(MAX_WAVE_BYTES), ..sizes };
-        Ok(Self { pool, has_threads: budget.threads > 1, sizes, spill, _folder: folder })
+        Ok(Self { pool, has_threads: budget.threads > 1, sizes, spill, monitor, _folder: folder })
     }
 }
 
@@ -155,12 +157,13 @@ impl<'a> Sorter<'a> {
 
     /// Visits every use of an id but its first, in the order of the ids.
     pub fn repeats(self, mut each: impl FnMut(Repeat)) -> Result<()> {
-        let Self { workplace: Workplace { pool, sizes, spill, .. }, mut wave, mut runs, .. } = self;
+        let Self { workplace: Workplace { pool, sizes, spill, monitor, .. }, mut wave, mut runs, .. } = self;
         let fits = runs.is_empty() && wave.bytes() <= sizes.in_memory_bytes;
         runs.extend(pool.install(|| wave.flush((!fits).then_some(spill)))?);
         drop(wave);
         while pool.install(|| compact(&mut runs, sizes.merge_bytes, spill, sizes))? {
             spill.keep_only(&[sizes.label], &runs)?;
+            monitor.go_on()?;
         }
         let (mut key, mut first) = (Vec::new(), Place::default());
         Merge::new(spill, &runs, &Position::default())?.for_each(|piece| {
@@ -176,7 +179,7 @@ impl<'a> Sorter<'a> {
                     (String::from_utf8_lossy(&key[..end]), IdKind::ALL[usize::from(key[end + 1])]);
                 each(Repeat { kind, id: &id, place, first });
             }
-            Ok(())
+            monitor.go_on()
         })
     }
 }

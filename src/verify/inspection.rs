@@ -1,16 +1,15 @@
 //! Follows one document from its header to its last payment.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use jiff::civil::Date;
 
-use super::Verified;
 use super::findings::Findings;
 use super::ids::{IdKind, Ids, Repeat, Sorter, Workplace};
 use super::judge::Judge;
 use super::totals::{Held, Stated};
-use crate::document::read::{EMPTY_ELEMENT, Locator, Note, PainEvent, PainReader, Part, Place, decimal};
+use super::{Document, Verified};
+use crate::document::read::{EMPTY_ELEMENT, Locator, Note, PainEvent, Part, Place, decimal};
 use crate::error::{Error, ErrorKind, Fault, Faults, Result};
 use crate::payment::{Field, Flaw};
 use crate::settings::Settings;
@@ -20,12 +19,12 @@ const END: Place = Place { block: u64::MAX, payment: 0, line: 0 };
 
 /// The outer error is not the document's doing.
 pub(super) fn inspect(
-    path: &Path,
+    document: Document,
     profile: Option<&str>,
     workplace: &Workplace,
 ) -> Result<Result<Verified, Faults>> {
     let mut findings = Findings::default();
-    match read(path, profile, workplace, &mut findings) {
+    match read(document, profile, workplace, &mut findings) {
         Ok(verified) => Ok(findings.verdict().map(|mut warnings| {
             warnings.extend(verified.warnings);
             Verified { warnings, ..verified }
@@ -39,12 +38,12 @@ pub(super) fn inspect(
 }
 
 fn read(
-    path: &Path,
+    document: Document,
     profile: Option<&str>,
     workplace: &Workplace,
     findings: &mut Findings,
 ) -> Result<Verified> {
-    let mut reader = PainReader::open(path)?;
+    let (path, mut reader) = (document.path.clone(), document.open()?);
     let (format, encoding) = (reader.format(), reader.encoding());
     let mut inspection = Inspection {
         settings: Settings { format, profile: profile.map(String::from), ..Settings::default() },
@@ -58,7 +57,9 @@ fn read(
         blocks: 0,
     };
     let mut sorter = Sorter::new(workplace)?;
-    sorter.gather(|ids| reader.for_each(|event| inspection.take(event, ids)))?;
+    sorter.gather(|ids| {
+        reader.for_each(|event| workplace.monitor.go_on().and_then(|()| inspection.take(event, ids)))
+    })?;
 
     let Inspection { judge, findings, message_id, header, in_document, blocks, .. } = inspection;
     header.faults(&in_document).for_each(|fault| findings.add(Place::default(), fault));
@@ -75,16 +76,7 @@ fn read(
         warnings.push(format!("the text is in {encoding}, and most banks take only UTF-8"));
     }
     let (payments, control_sum) = (in_document.payments, in_document.sum.to_string());
-    Ok(Verified {
-        path: path.into(),
-        format,
-        message_id,
-        payments,
-        groups: blocks,
-        control_sum,
-        totals,
-        warnings,
-    })
+    Ok(Verified { path, format, message_id, payments, groups: blocks, control_sum, totals, warnings })
 }
 
 struct Inspection<'a> {

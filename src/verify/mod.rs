@@ -8,16 +8,22 @@ mod ids;
 mod inspection;
 mod judge;
 #[cfg(test)]
-mod round_trip;
+mod tests;
 mod totals;
 
 use std::collections::{BTreeMap, HashMap};
+use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use serde::Serialize;
 
+use crate::document::read::PainReader;
 use crate::error::{Count, Error, Faults, Result};
-use crate::pipeline::Budget;
+use crate::input::is_pipe;
+use crate::pipeline::Monitor;
 use crate::settings::{Format, Resources};
 use ids::Workplace;
 
@@ -66,22 +72,92 @@ pub fn verify(
     profile: Option<&str>,
     resources: &Resources,
 ) -> Result<Vec<Verified>> {
-    // A wrong profile is the caller's error, whatever the files hold.
-    profile.map(crate::payment::profile_text).transpose()?;
-    let workplace = Workplace::new(&Budget::new(resources)?, resources)?;
-    let (mut verified, mut faults) = (Vec::new(), Faults::default());
-    for path in paths {
-        match inspection::inspect(path.as_ref(), profile, &workplace)? {
-            Ok(document) => verified.push(document),
-            Err(found) => faults.append(found),
+    paths.iter().fold(Verify::new(profile, resources), Verify::file).run()
+}
+
+/// [`verify`] for documents that need not be files, and with a way to stop.
+///
+/// ```no_run
+/// let verify = paysort::Verify::new(None, &paysort::Resources::default());
+/// let verified = verify.file("out.xml").reader("standard input", std::io::stdin()).run()?;
+/// # Ok::<(), paysort::Error>(())
+/// ```
+#[must_use]
+pub struct Verify {
+    documents: Vec<Document>,
+    profile: Option<String>,
+    resources: Resources,
+    monitor: Monitor,
+}
+
+struct Document {
+    path: PathBuf,
+    /// Its bytes, if `path` is only a name.
+    reader: Option<Box<dyn Read + Send>>,
+}
+
+impl Document {
+    fn open(self) -> Result<PainReader> {
+        let Self { path, reader } = self;
+        let name = path.display().to_string();
+        match reader {
+            Some(reader) => PainReader::new(&name, reader),
+            None if is_pipe(&path) => {
+                PainReader::new(&name, File::open(&path).map_err(|error| Error::io("open", &path, &error))?)
+            }
+            None => PainReader::open(&path),
         }
     }
-    if faults.total > 0 {
-        let bad = Count((paths.len() - verified.len()) as u64, "file");
-        return Err(Error::data(format!("{bad} of {} did not pass", paths.len())).with_faults(faults));
+}
+
+impl Verify {
+    /// A check with no document yet.
+    pub fn new(profile: Option<&str>, resources: &Resources) -> Self {
+        let (documents, monitor) = Default::default();
+        Self { documents, profile: profile.map(String::from), resources: resources.clone(), monitor }
     }
-    warn_of_shared_message_ids(&mut verified);
-    Ok(verified)
+
+    /// Adds a file or a named pipe.
+    pub fn file(mut self, path: impl AsRef<Path>) -> Self {
+        self.documents.push(Document { path: path.as_ref().into(), reader: None });
+        self
+    }
+
+    /// Adds the bytes of a document. Messages and [`Verified::path`] call it `name`.
+    pub fn reader(mut self, name: impl Into<String>, reader: impl Read + Send + 'static) -> Self {
+        self.documents.push(Document { path: name.into().into(), reader: Some(Box::new(reader)) });
+        self
+    }
+
+    /// Once `flag` is set, the check removes its work files and ends with an error.
+    pub fn stop_on(mut self, flag: Arc<AtomicBool>) -> Self {
+        self.monitor.stop = flag;
+        self
+    }
+
+    /// Checks every document, and fails as [`verify`] does.
+    pub fn run(self) -> Result<Vec<Verified>> {
+        let (profile, count) = (self.profile.as_deref(), self.documents.len());
+        // A wrong profile is the caller's error, whatever the files hold.
+        profile.map(crate::payment::profile_text).transpose()?;
+        let workplace = Workplace::new(&self.resources, self.monitor)?;
+        let (mut verified, mut faults) = (Vec::new(), Faults::default());
+        for document in self.documents {
+            let inspected = inspection::inspect(document, profile, &workplace);
+            // The signal may have ended the writer of a pipe too, and then the document is not at fault.
+            workplace.monitor.go_on()?;
+            match inspected? {
+                Ok(document) => verified.push(document),
+                Err(found) => faults.append(found),
+            }
+        }
+        if faults.total > 0 {
+            let bad = Count((count - verified.len()) as u64, "file");
+            return Err(Error::data(format!("{bad} of {count} did not pass")).with_faults(faults));
+        }
+        warn_of_shared_message_ids(&mut verified);
+        Ok(verified)
+    }
 }
 
 fn warn_of_shared_message_ids(documents: &mut [Verified]) {

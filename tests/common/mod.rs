@@ -17,7 +17,7 @@ mod sandbox;
 pub mod schema;
 
 pub use generator::Shape;
-pub use sandbox::{Outcome, Running, Sandbox};
+pub use sandbox::{Outcome, Running, Sandbox, wait_until};
 
 use std::path::{Path, PathBuf};
 

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
 
+use rustix::process::{Pid, Signal, kill_process};
 use tempfile::{NamedTempFile, TempDir};
 
 use super::document::{self, Payment};
@@ -97,6 +98,16 @@ impl Sandbox {
     }
 }
 
+/// Waits for something that a running command does.
+#[track_caller]
+pub fn wait_until(mut condition: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !condition() {
+        assert!(start.elapsed() < PATIENCE, "it never happened");
+        std::thread::sleep(Duration::from_millis(1));
+    }
+}
+
 /// A command at work. It is killed on drop, so that a failed test leaves no process.
 pub struct Running {
     /// The process, to signal or to feed.
@@ -111,6 +122,11 @@ impl Running {
         let (stdout, stderr) = (NamedTempFile::new().unwrap(), NamedTempFile::new().unwrap());
         let child = command.stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap()).spawn();
         Self { child: child.expect("the command starts"), stdout, stderr }
+    }
+
+    /// Sends it a signal.
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
     }
 
     /// Closes its standard input and waits for its end.

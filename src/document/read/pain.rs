@@ -1,5 +1,6 @@
 //! Any tool's pain.001 or pain.008 as its header, its blocks and their payments.
 
+use std::io::Read;
 use std::path::Path;
 
 use super::content::Content;
@@ -8,6 +9,7 @@ use super::names::NameKey;
 use super::values::{Locator, Part, Place, Values};
 use super::walker::{SPACES, Step, Walker, is_blank};
 use crate::error::{Fault, Result};
+use crate::input::Stream;
 use crate::payment::{Field, Flaw};
 use crate::settings::Format;
 
@@ -33,9 +35,17 @@ pub(crate) struct PainReader {
 }
 
 impl PainReader {
-    /// Reads as far as the root element, whose namespace tells the version.
     pub fn open(path: &Path) -> Result<Self> {
-        let mut walker = Walker::open(path)?;
+        Self::start(Walker::open(path)?)
+    }
+
+    /// For bytes that can be read only once. Messages call them `name`.
+    pub fn new(name: &str, reader: impl Read + Send + 'static) -> Result<Self> {
+        Self::start(Walker::new(name, Stream::new(reader))?)
+    }
+
+    /// Reads as far as the root element, whose namespace tells the version.
+    fn start(mut walker: Walker) -> Result<Self> {
         walker.step()?;
         // A country's own namespace, such as the Swiss one, holds the name of the version that it narrows.
         let namespace = &walker.namespaces().root;

@@ -12,6 +12,7 @@ use super::names::{NameKey, Namespaces, is_name};
 use super::tree::{Token, Tree};
 use super::window::{Window, forbidden_in};
 use crate::error::{Error, Result};
+use crate::input::{InputFile, Stream};
 use crate::payment::Flaw;
 
 /// The longest tag or comment, and the most text between two tags. No value of a payment passes 2,048.
@@ -25,7 +26,6 @@ pub(super) enum Step {
 }
 
 pub(super) struct Walker {
-    file: String,
     window: Window,
     /// Where the next token starts in the window.
     position: usize,
@@ -34,9 +34,13 @@ pub(super) struct Walker {
 
 impl Walker {
     pub fn open(path: &Path) -> Result<Self> {
-        let file = path.display().to_string();
-        let window = Window::open(path, &file)?;
-        Ok(Self { file, window, position: 0, tree: Tree::new() })
+        let name = path.display().to_string();
+        Self::new(&name, Stream::new(InputFile::open(path, &name)?.range(0..u64::MAX)))
+    }
+
+    /// Messages call the bytes `name`.
+    pub fn new(name: &str, bytes: Stream) -> Result<Self> {
+        Ok(Self { window: Window::new(name, bytes)?, position: 0, tree: Tree::new() })
     }
 
     /// The next start or end of an element; `None` at the end of a whole document.
@@ -119,7 +123,7 @@ impl Walker {
     }
 
     pub fn file(&self) -> &str {
-        &self.file
+        &self.window.name
     }
 
     pub fn encoding(&self) -> &'static str {
@@ -134,7 +138,7 @@ impl Walker {
     /// A fault at the current line, after which reading cannot go on.
     #[cold]
     pub fn error(&self, flaw: Flaw) -> Error {
-        flaw.at(&self.file, self.tree.line, "", "").into()
+        flaw.at(self.file(), self.tree.line, "", "").into()
     }
 
     fn end(&mut self) -> Result<()> {

@@ -1,13 +1,10 @@
 //! A file's text through a window of fixed size, in UTF-8 and with only the characters that XML allows.
 
-use std::io;
-use std::path::Path;
-
 use encoding_rs::{Encoding, UTF_8};
 use quick_xml::events::Event;
 
 use crate::error::{Error, Result};
-use crate::input::{InputFile, Stream};
+use crate::input::{Stream, read_error};
 use crate::payment::Flaw;
 
 const READ_BYTES: usize = 256 << 10;
@@ -27,22 +24,16 @@ pub(super) struct Window {
     raw: Vec<u8>,
     /// How much of `raw` is the start of a character that the last read cut.
     carried: usize,
-    name: String,
+    pub name: String,
 }
 
 impl Window {
-    pub fn open(path: &Path, name: &str) -> Result<Self> {
-        let file = InputFile::open(path, name)?;
-        let open = || -> io::Result<_> {
-            let (mut stream, marked) = Stream::text(&file, UTF_8, UNPACKING_BYTES)?;
-            match declared_encoding(stream.peek(256)?)
-                .filter(|&declared| declared != marked && marked == UTF_8)
-            {
-                Some(declared) => Stream::text(&file, declared, UNPACKING_BYTES),
-                None => Ok((stream, marked)),
-            }
-        };
-        let (stream, encoding) = open().map_err(|error| file.error(error, 1))?;
+    pub fn new(name: &str, bytes: Stream) -> Result<Self> {
+        let decoded = bytes.decompressed(UNPACKING_BYTES).and_then(|mut stream| {
+            let declared = declared_encoding(stream.peek(256)?);
+            stream.decoded(declared.unwrap_or(UTF_8))
+        });
+        let (stream, encoding) = decoded.map_err(|error| read_error(name, error, 1))?;
         let (text, raw, name) = (String::new(), vec![0; READ_BYTES], name.into());
         Ok(Self { text, encoding, bytes: 0, is_last: false, flaw: None, stream, raw, carried: 0, name })
     }
