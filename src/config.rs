@@ -43,7 +43,9 @@ impl Config {
                 ("map" | "set" | "default", Value::Table(fields)) => {
                     fields.iter_mut().for_each(|(_, value)| make_text(value))
                 }
-                ("created_at" | "message_id" | "initiator_id", value) => make_text(value),
+                ("created_at" | "message_id" | "initiator_id" | "sheet", value) => make_text(value),
+                ("delimiter", Value::String(text)) if matches!(&**text, "tab" | "\\t") => *text = "\t".into(),
+                ("format", Value::String(name)) => name.make_ascii_lowercase(),
                 ("group_by", Value::String(list)) => {
                     value = list.split(',').map(str::trim).collect::<Vec<_>>().into()
                 }
@@ -55,8 +57,8 @@ impl Config {
                 }
                 _ => {}
             }
-            if RESOURCE_KEYS.contains(&key.as_str()) { &mut resources } else { &mut settings }
-                .insert(key, value);
+            let table = if RESOURCE_KEYS.contains(&key.as_str()) { &mut resources } else { &mut settings };
+            table.insert(key, value);
         }
         let mut switch = |key| settings.remove(key).map_or(Ok(false), Value::try_into);
         let (overwrite, json) = (switch("overwrite")?, switch("json")?);
@@ -97,6 +99,13 @@ mod tests {
             (&*settings.set["execution_date"], &*settings.set["batch_booking"]),
             ("2031-03-10", "false")
         );
+    }
+
+    #[test]
+    fn takes_values_as_their_flags_do() {
+        let text = "delimiter = 'tab'\nformat = 'PAIN.008.001.02'\nsheet = 2031";
+        let Settings { delimiter, format, sheet, .. } = Config::parse(text, Path::new("")).unwrap().settings;
+        assert_eq!((delimiter, format, sheet.as_deref()), (Some('\t'), Format::Debit02, Some("2031")));
     }
 
     #[test]
