@@ -7,12 +7,17 @@ use super::date::DateStyle;
 use super::{Flaw, Rules, written_cells};
 use crate::input::{CellKind, OwnedRow};
 
-/// Greater for a later version.
-pub(crate) type Version = [u8; 16];
+/// Of two on one scale, the later is the greater.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Version {
+    pub scale: Scale,
+    pub bytes: [u8; 16],
+}
 
 /// Versions of different scales cannot be compared.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Scale {
+    #[default]
     Number,
     /// A time with no offset from UTC.
     LocalTime,
@@ -63,7 +68,7 @@ impl Versions {
                 "use numbers, or times with an offset, or times with none",
             ));
         }
-        Ok((billionths ^ i128::MIN).to_be_bytes())
+        Ok(Version { scale, bytes: (billionths ^ i128::MIN).to_be_bytes() })
     }
 
     fn measure(&self, cell: &str, kind: CellKind) -> Result<(Scale, i128), Flaw> {

@@ -12,7 +12,7 @@ const CONTENT_BYTES: usize = 16;
 /// Stands for a version that cannot be read, and sorts before all that can.
 const UNREADABLE: u8 = 0;
 
-/// Makes the head by which a row's id is sorted: the id, then its version from the newest down, then a
+/// Makes the head by which a row's id is sorted: the id, then its version's scale and the version from the newest down, then a
 /// hash of the row. So the first head of an id is the one to pay, and equal heads are equal rows.
 #[derive(Default)]
 pub(super) struct IdRecord {
@@ -57,7 +57,10 @@ impl IdRecord {
         let Self { head, record, .. } = self;
         // A version that cannot be trusted might be the newest. Its row is bad, so none is paid.
         match binding.version(row).ok().filter(|_| row.defect.is_none()) {
-            Some(version) => head.extend([1].into_iter().chain(version.map(|byte| !byte))),
+            Some(version) => {
+                head.push(UNREADABLE + 1 + version.scale as u8);
+                head.extend(version.bytes.map(|byte| !byte));
+            }
             None => head.push(UNREADABLE),
         }
         // The checked form, so that one payment from a workbook and from CSV is one row.
@@ -98,6 +101,8 @@ impl<'a> Judge<'a> {
             let version = |head: &'_ [u8]| head.len() - CONTENT_BYTES;
             let clash: fn(u32) -> Verdict = if !self.has_versions {
                 |other_line| Verdict::RepeatedId { other_line }
+            } else if ![UNREADABLE, piece.head[piece.key_len]].contains(&self.first_head[piece.key_len]) {
+                |other_line| Verdict::OtherScale { other_line }
             } else if piece.head != self.first_head
                 && piece.head[piece.key_len] != UNREADABLE
                 && piece.head[..version(piece.head)] == self.first_head[..version(&self.first_head)]

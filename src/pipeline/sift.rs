@@ -151,6 +151,11 @@ fn word(verdict: &Verdict, row: &Row, input: &Input, inputs: &Inputs, lines: &Ma
         Verdict::OverLimit(why) => {
             ("limit", why.to_string(), "lower the amount, pay it later, or have the limit raised")
         }
+        Verdict::OtherScale { other_line } => (
+            "version",
+            format!("its version cannot be compared with that of {}", describe(*other_line, inputs, lines)),
+            "use numbers, or times with an offset, or times with none",
+        ),
         Verdict::Tie { other_line } => (
             "tie",
             format!(

@@ -24,6 +24,10 @@ pub(crate) enum Verdict {
     Tie {
         other_line: u32,
     },
+    /// Another row has a version of this payment that is a number where this is a time, or the like.
+    OtherScale {
+        other_line: u32,
+    },
     /// Which rule of `--limits` it does not pass, and what was left of that.
     OverLimit(Box<str>),
 }
@@ -36,6 +40,7 @@ impl Verdict {
             Self::RepeatedId { other_line } => (2, *other_line, &[]),
             Self::Tie { other_line } => (3, *other_line, &[]),
             Self::OverLimit(why) => (4, 0, why.as_bytes()),
+            Self::OtherScale { other_line } => (5, *other_line, &[]),
         };
         (u64::from(line) << 3 | kind, text)
     }
@@ -47,6 +52,7 @@ impl Verdict {
             1 => Self::AlreadyPaid,
             2 => Self::RepeatedId { other_line },
             3 => Self::Tie { other_line },
+            5 => Self::OtherScale { other_line },
             _ => Self::OverLimit(String::from_utf8_lossy(record.body).into()),
         }
     }
