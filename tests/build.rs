@@ -234,3 +234,46 @@ fn a_rejected_month_first_date_keeps_its_meaning() {
     sandbox.run(&build("out", "in.csv --rejects bad.csv")).exits(0);
     assert!(sandbox.read("bad.csv").contains(",2031-04-03,"));
 }
+
+#[test]
+fn versions_of_different_scales_are_never_compared() {
+    let sandbox = Sandbox::new();
+    let (header, versioned) = (HEADER.replace('\n', ",version\n"), |id, amount, version| {
+        row(id, amount).replace('\n', &format!(",{version}\n"))
+    });
+    // Rows with no id need no version, so these settle no scale.
+    let start = header.clone() + &versioned("", "1.00", "").repeat(5000);
+    let (time, number) = (versioned("A", "2.00", "2031-03-03T08:00:00Z"), versioned("A", "3.00", "7"));
+    sandbox.write("times.csv", [&*start, &time].concat());
+    sandbox.write("numbers.csv", header + &number);
+    sandbox.write("both.csv", [&*start, &time, &number].concat());
+    for inputs in ["times.csv numbers.csv", "numbers.csv times.csv", "both.csv"] {
+        let line = build("out", &format!("{inputs} --keep-latest version"));
+        sandbox.run(&line).exits(1).says("cannot be compared").says("line 5002");
+    }
+    let summary =
+        sandbox.run(&build("out", "both.csv --keep-latest version --rejects bad.csv")).exits(0).json();
+    assert_eq!((&summary["rejected"], &summary["totals"]["EUR"]), (&2.into(), &"5000.00".into()));
+}
+
+#[test]
+fn text_below_a_row_of_totals_is_passed_over() {
+    let sandbox = Sandbox::new();
+    let rows = [HEADER, &row("A", "1.10"), &row("B", "2.20")].concat();
+    let check = |end: &str| {
+        sandbox.write("in.csv", format!("{rows}{end}"));
+        sandbox.run(&format!("check in.csv --created-at {CREATED_AT} --json"))
+    };
+    for footer in ["Made on 3 March,,,,,,\n", "\nPage 1 of 1\n", "Signed:,Sample,,,,,\n\nChecked:,,,,,,"] {
+        assert_eq!(check(&format!("Total,,,,,,3.30\n{footer}")).exits(0).says("line 4").json()["rows"], 2);
+        check(&format!("Total,,,,,,4.40\n{footer}")).exits(1).says("add up to 3.30");
+    }
+    // Whatever has an amount or an account may be a payment.
+    for late in
+        [&*row("C", "1.00"), "Sample Supplies,,,,,,1.00\n", &row("C", ""), "C,1.00,NL35EXMP0000002002\n"]
+    {
+        check(&format!("Total,,,,,,3.30\n{late}Page 1,,,,,,\n")).exits(1).says("not the last row");
+    }
+    // With no totals to vouch for the rows above, a lone name is a payment that is not filled in.
+    assert_eq!(check(",,,,Sample Supplies,,\n").exits(1).says("line 4").json()["faults"]["total"], 1);
+}

@@ -21,7 +21,7 @@ pub(crate) struct Chunk {
     pub(super) ends: Vec<u32>,
     pub(super) lines: Range<u64>,
     /// Whether only empty rows follow in the file.
-    pub(super) is_last: bool,
+    pub is_last: bool,
     /// The cells of a row that is borrowed from `buffer`.
     pub(super) spans: Vec<(u32, u32)>,
     pub(super) kinds: Vec<CellKind>,

@@ -91,7 +91,7 @@ impl Summary {
         warnings.extend(intake.totals_rows.iter().map(|&(line, _)| {
             let (input, line) = pipeline.progress.read.locate(line);
             let name = inputs.map_or("the input", |inputs| &inputs.list[input].name);
-            format!("{name}: line {line} is a row of totals, and is not paid")
+            format!("{name}: line {line} is a row of totals: it is not paid, and the table ends there")
         }));
         warnings.extend(intake.tally.warnings());
         warnings.extend(pipeline.limits_warning());

@@ -1,9 +1,9 @@
-//! Tells a row of totals, as many sheets have, from a payment.
+//! Tells a row of totals, as many sheets have, and the text below it, from a payment.
 
 use super::amount::currency_sign;
 use super::{Checked, Field, Flaw, Plan};
 use crate::error::Fault;
-use crate::input::Row;
+use crate::input::{CellKind, Row};
 
 #[rustfmt::skip]
 const LABELS: [&str; 20] = [
@@ -17,6 +17,9 @@ const QUALIFIERS: &str = "grand sub amount betrag net netto gross brutto for fü
     january february march april may june july august september october november december \
     januar februar märz mai juni juli oktober dezember jan feb mar mär apr jun jul aug sep oct okt nov dec dez";
 
+/// A lone cell with one of these may be a whole row that was saved with another separator.
+const DELIMITERS: [char; 4] = [',', ';', '\t', '|'];
+
 #[derive(Clone, Copy, PartialEq)]
 enum Look {
     /// "Summe Januar", or a bare sum.
@@ -26,6 +29,47 @@ enum Look {
 }
 
 impl Plan {
+    /// Takes a file's last rows in order. Then `end` is the line of a row of totals that has only notes
+    /// below it, such as "Page 1 of 1". Its sum vouches for the rows above, so the table ends there.
+    pub(crate) fn find_end(&self, row: &Row, end: &mut Option<u64>) {
+        if end.is_none() || !self.is_note(row) {
+            let is_totals = row.defect.is_none()
+                && matches!(self.look_of_totals(row), Some((Look::Sure, _)))
+                && matches!(self.amount(row), Ok(Some(_)));
+            *end = is_totals.then_some(row.line);
+        }
+    }
+
+    /// Whether a row is text that has neither an amount nor an account, and so cannot be paid.
+    fn is_note(&self, row: &Row) -> bool {
+        let filled = || row.cells().filter(|cell| !cell.trim().is_empty());
+        let is_empty = |column| row.cell(column).trim().is_empty() && row.kind(column) == CellKind::Text;
+        let needs_cell =
+            |field: Field| self.mapping.column(field).is_some() && self.constant(field).is_none();
+        // A short row's cells may have slipped, so only a lone one is trusted.
+        row.defect.is_none_or(|defect| {
+            defect.kind == "cell_count" && filled().count() == 1 && !row.cell(0).contains(DELIMITERS)
+        }) && [Field::Amount, Field::OtherIban, Field::OtherAccount].into_iter().any(needs_cell)
+            && self.mapping.column(Field::Amount).is_none_or(is_empty)
+            && !self.names_account(row)
+    }
+
+    /// One fault for a row of a word or two, in place of one for each field that it lacks.
+    pub(super) fn note_fault(&self, row: &Row) -> Option<Fault> {
+        let mut filled = (0..self.headers.len()).filter(|&column| !row.cell(column).trim().is_empty());
+        let column = filled.next().filter(|_| filled.count() <= 1 && self.is_note(row))?;
+        let flaw =
+            Flaw::new("missing", "this row has no amount and no account", "fill it in, or take it out");
+        Some(flaw.at(&self.file, row.line, &self.headers[column], row.cell(column).trim()))
+    }
+
+    /// A count of rows may stand there, but nothing as long as an IBAN, however mistyped.
+    fn names_account(&self, row: &Row) -> bool {
+        let cell = |field| self.mapping.column(field).map_or("", |column| row.cell(column));
+        let digits = |field| cell(field).bytes().filter(u8::is_ascii_digit).count();
+        digits(Field::OtherIban) >= 5 || digits(Field::OtherAccount) > 0
+    }
+
     /// `None` for a row that does not look like totals. Only a file's last row is passed over, and only if
     /// it can be nothing else; any other is a bad row.
     #[cold]
@@ -51,9 +95,7 @@ impl Plan {
     /// Such a row names no account to pay, and starts with a label or is a bare sum. Also gives that cell's column.
     fn look_of_totals(&self, row: &Row) -> Option<(Look, usize)> {
         let cell = |field| self.mapping.column(field).map(|column| row.cell(column));
-        let digits = |field| cell(field).map_or(0, |cell| cell.bytes().filter(u8::is_ascii_digit).count());
-        // A count of rows may stand there, but nothing as long as an IBAN, however mistyped.
-        if digits(Field::OtherIban) >= 5 || digits(Field::OtherAccount) > 0 {
+        if self.names_account(row) {
             return None;
         }
         let money = [Field::Amount, Field::Currency].map(|field| self.mapping.column(field));

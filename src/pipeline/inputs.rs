@@ -166,6 +166,16 @@ impl<'a> Inputs<'a> {
 }
 
 impl Input {
+    /// A chunk that cannot be decoded has none, and tells its fault when it is read.
+    fn table_end(&self, source: &Source, chunk: &mut Chunk) -> Option<u64> {
+        let (plan, mut end) = (self.binding.plan().filter(|_| chunk.is_last)?, None);
+        let decoded = source.decoder().decode(chunk, |row| {
+            plan.find_end(row, &mut end);
+            Ok(())
+        });
+        decoded.ok().and(end)
+    }
+
     fn is_plain(&self) -> bool {
         self.dialect.kind != Kind::Workbook && !self.dialect.is_compressed
     }
@@ -236,6 +246,8 @@ pub(crate) struct Batch {
     seed: u64,
     digest: u128,
     verdicts: Vec<(u32, Verdict)>,
+    /// The line of the row of totals that ends its file's table, if the chunk has one.
+    table_end: Option<u64>,
 }
 
 impl Batch {
@@ -244,6 +256,15 @@ impl Batch {
     pub fn rows(&mut self, mut each: impl FnMut(u32, &Row, Option<&Verdict>) -> Result<()>) -> Result<()> {
         let mut verdicts = self.verdicts.iter().peekable();
         self.decoder.as_ref().expect("a batch is filled before it is read").decode(&mut self.chunk, |row| {
+            let totals;
+            let row = match self.table_end {
+                Some(end) if row.line > end => return Ok(()),
+                Some(end) if row.line == end => {
+                    totals = Row { is_last: true, ..*row };
+                    &totals
+                }
+                _ => row,
+            };
             let line = self.line_base + row.line as u32;
             while verdicts.next_if(|(earlier, _)| *earlier < line).is_some() {}
             each(line, row, verdicts.next_if(|(its, _)| *its == line).map(|(_, verdict)| verdict))
@@ -320,6 +341,7 @@ impl<'a> Pass<'a> {
                 continue;
             }
             mark.chunks += 1;
+            batch.table_end = input.table_end(source, &mut batch.chunk);
             batch.decoder = Some(source.decoder());
             (batch.input, batch.line_base) = (mark.input, mark.line_bases[mark.input]);
             batch.seed = (mark.input as u64) << 40 | mark.chunks;

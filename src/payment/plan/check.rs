@@ -245,6 +245,10 @@ impl Plan {
         if self.check_totals(row, faults).is_some() {
             return flaws.clear();
         }
+        if let Some(fault) = self.note_fault(row) {
+            faults.push(fault);
+            return flaws.clear();
+        }
         flaws.sort_by_key(|(field, _)| self.mapping.column(*field).unwrap_or(usize::MAX));
         faults.extend(flaws.drain(..).map(|(field, flaw)| {
             let (column, value) = self.written_in_full(row, field);

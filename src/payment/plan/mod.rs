@@ -134,7 +134,7 @@ impl Plan {
     }
 
     #[inline]
-    fn constant(&self, field: Field) -> Option<&Constant> {
+    pub(super) fn constant(&self, field: Field) -> Option<&Constant> {
         self.rules.constants[field as usize].as_ref()
     }
 
