@@ -551,3 +551,51 @@ fn an_export_finds_the_input_of_a_cluster_and_of_a_watcher() {
         assert_eq!(exported["from_input"], true);
     }
 }
+
+/// `check` and `build` both refuse to replace `job` with these rows, and leave it as it was.
+#[track_caller]
+fn assert_not_replaced(job: &Job, rows: &[&str], why: &str) {
+    let (sandbox, before, flag) = (job.sandbox, job.standing(), format!("--replace {}", job.id));
+    build(sandbox, "new", rows, &flag).exits(4).says(why).says(&format!("jobs void {}", job.id));
+    sandbox.run(&format!("check new.csv --created-at {CREATED_AT} {PAYER} {flag}")).exits(4).says(why);
+    assert_eq!((job.standing(), sandbox.has("old.xml"), sandbox.has("new.xml")), (before, true, false));
+}
+
+#[test]
+fn a_job_that_was_sent_is_replaced_only_if_all_of_it_is_rejected() {
+    let sandbox = Sandbox::new();
+    let old = Job::new(&sandbox, "old", &ROWS, "");
+    old.confirm(old.report(1, "PART")).exits(0);
+    assert_not_replaced(&old, &ROWS, "was sent");
+    old.confirm(old.on_block(2, 0, "RJCT AM04")).exits(0);
+    assert_not_replaced(&old, &ROWS, "2 payments");
+    old.confirm(old.on_block(3, 1, "RJCT AM04")).exits(0);
+    Job::new(&sandbox, "new", &ROWS, &format!("--replace {}", old.id));
+    assert_eq!(old.standing(), "void: 4 rejected");
+}
+
+#[test]
+fn a_job_is_replaced_only_by_one_that_shares_a_payment() {
+    let sandbox = Sandbox::new();
+    let old = Job::new(&sandbox, "old", &ROWS[..2], "");
+    assert_not_replaced(&old, &ROWS[2..], "shares no payment");
+    let as_table = format!("--format xml --group-by cost_centre --replace {}", old.id);
+    build_file(&sandbox, "old.csv", "table", &as_table).exits(4).says("shares no payment");
+    sandbox.run(&format!("check old.csv --created-at {CREATED_AT} {PAYER} --replace nobody")).exits(2);
+    sandbox.run(&format!("check old.csv --created-at {CREATED_AT} {PAYER} --replace {}", old.id)).exits(0);
+    old.run("jobs void").exits(0);
+    Job::new(&sandbox, "new", &ROWS[2..], &format!("--replace {}", old.id));
+    assert!(!sandbox.has("old.xml"));
+}
+
+#[test]
+fn a_partial_rejection_shows_that_a_void_job_was_sent() {
+    let sandbox = Sandbox::new();
+    let old = Job::new(&sandbox, "old", &ROWS, "");
+    let new = Job::new(&sandbox, "new", &ROWS, &format!("--replace {}", old.id));
+    old.confirm(old.on_block(1, 0, "RJCT AM04")).exits(4).says(&format!("2 payments with job {}", new.id));
+    // A person has the last word, and the same report does not undo it.
+    old.run("jobs void").exits(0).says("frees 2 payments");
+    old.confirm(old.on_block(1, 0, "RJCT AM04")).exits(0);
+    assert_eq!(new.standing(), "generated: 4 unknown");
+}

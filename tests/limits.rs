@@ -122,7 +122,7 @@ fn days_and_balances_run_on_across_jobs() {
         let second = job_of(build(&sandbox, "b", ""));
         pay(&sandbox, "c", "0.01", "").exits(1).says("0.00 EUR left");
 
-        pay(&sandbox, "c", "40", &format!("--replace {second}")).exits(0);
+        build(&sandbox, "b", &format!("--replace {second}")).exits(0);
         sandbox.run(&format!("jobs void {first}")).exits(0);
         pay(&sandbox, "d", "60.01", "").exits(1).says("60.00 EUR left");
         write_rows(&sandbox, "e", &[("M1", 0, 11, "100")]);
@@ -283,4 +283,29 @@ fn a_payment_that_has_left_is_never_told_as_over_a_limit() {
     std::fs::remove_file(sandbox.path("first.xml")).unwrap();
     build(&sandbox, "first", "--rejects bad.csv").exits(4).says(&job);
     assert_eq!(sandbox.read("bad.csv").lines().count(), 1);
+}
+
+#[test]
+fn a_share_that_was_spent_again_and_comes_back_is_told() {
+    // The limit when the share is spent again, whether the bank or a person freed it, and whether it is passed.
+    for (per, limit, is_void, is_over) in
+        [("day", 100, false, true), ("total", 100, true, true), ("total", 130, false, false)]
+    {
+        let sandbox = with_rules(&format!("merchant=M1,{per},EUR,100,"));
+        let answer = |second, status| {
+            sandbox.write("status.xml", Report::new("M", second, status).text());
+            sandbox.run("confirm status.xml --json").exits(0).json()["warnings"].to_string()
+        };
+        let first = job_of(pay(&sandbox, "a", "60", "--message-id M"));
+        if is_void {
+            sandbox.run(&format!("jobs void {first}")).exits(0);
+        } else {
+            assert_eq!(answer(1, "RJCT AM04"), "[]");
+        }
+        sandbox.write("limits.csv", format!("{HEADER}merchant=M1,{per},EUR,{limit},\n"));
+        let second = job_of(pay(&sandbox, "b", "70", ""));
+        let warnings = answer(2, "ACCP");
+        assert_eq!(warnings.contains("1 limit") && warnings.contains(&second), is_over, "{warnings}");
+        assert_eq!(answer(3, "ACSC"), "[]");
+    }
 }

@@ -5,7 +5,7 @@ use super::command::Command;
 use super::outputs::{check_rejects_name, nothing_to_pay, publish_rejects};
 use super::state_dir::PrivateFolder;
 use super::workshop::Workshop;
-use super::{Input, Summary};
+use super::{Input, Summary, replace};
 use crate::document::Form;
 use crate::error::Result;
 use crate::ledger::Catalog;
@@ -16,8 +16,9 @@ pub(super) fn check(host: &Host, command: &Command, inputs: Vec<Input>) -> Resul
     let (state, header) = (&host.state, command.header()?);
     let form = Form::new(&command.settings, header.today()?)?;
     check_rejects_name(host, command)?;
-    let catalog =
-        if form.is_payments() && state.is_in_use()? { state.ledger.catalog()? } else { Catalog::default() };
+    let needs_ledger = form.is_payments() || command.settings.replace.is_some();
+    let catalog = if needs_ledger { state.catalog()? } else { Catalog::default() };
+    replace::check_unsent(state, &command.settings, &catalog)?;
 
     let private_folder = |root: std::path::PathBuf| PrivateFolder::new(&state.disk, &root, "check");
     let has_work_root = host.resources.work_dir.is_some() || state.is_in_use()?;
@@ -48,7 +49,10 @@ pub(super) fn check(host: &Host, command: &Command, inputs: Vec<Input>) -> Resul
         (summary.rejects, summary.peak_work_bytes) =
             (command.settings.rejects.clone(), workshop.spill.peak_bytes());
         summary.warnings.iter().for_each(|warning| host.monitor.note(warning));
-        if made.documents.is_empty() { Err(nothing_to_pay(&summary)) } else { Ok(summary) }
+        if made.documents.is_empty() {
+            return Err(nothing_to_pay(&summary));
+        }
+        replace::check_related(&command.settings, &catalog, &pipeline, &made.indexes).map(|()| summary)
     });
     target.rejects.iter().try_for_each(|staged| state.disk.remove(staged))?;
     result

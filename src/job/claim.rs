@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::build::Host;
 use super::history::{Action, Decision, Job, Step};
-use super::{operate, standing};
+use super::{operate, replace, standing};
 use crate::error::{Cause, Count, Error, ErrorKind, Result};
 use crate::ledger::{Claim, ClaimedMessage};
 use crate::pipeline::Pipeline;
@@ -53,7 +53,8 @@ pub(super) fn claim(
         }
         allowed_repeats(&repeats.held).map(|decision| job.record(Step::Decided(decision))).transpose()?;
         if let Some(replaced) = &settings.replace {
-            standing::check_replaceable(&state.disk, &state.job(replaced)?, catalog)?;
+            replace::check_unsent(state, settings, catalog)?;
+            replace::check_related(settings, catalog, pipeline, &sealed.indexes)?;
             operate::record_void(state, replaced, catalog, format!("replaced by job {id}"))?;
             catalog.release(replaced);
         }

@@ -32,7 +32,7 @@ impl Jobs {
     pub fn clean(&self, age: Duration, dry_run: bool) -> Result<Cleaned> {
         let state = &self.state;
         let before = Timestamp::now().as_second().saturating_sub_unsigned(age.as_secs());
-        let claimed = self.catalog()?.claims.into_iter().map(|claim| claim.job).collect();
+        let claimed = self.state.catalog()?.claims.into_iter().map(|claim| claim.job).collect();
         let mut sweep = Sweep { state, before, dry_run, claimed, cleaned: Cleaned::default() };
 
         let mut keys = BTreeSet::from_iter(state.keys_with_work(&state.work_root(&self.resources)?)?);

@@ -64,7 +64,7 @@ impl Jobs {
             _ => error,
         })?;
 
-        let catalog = self.catalog()?;
+        let catalog = self.state.catalog()?;
         check_unclashed(recorded.jobs(), &catalog).map_err(|error| error.and("The reports are recorded."))?;
         let jobs = recorded.jobs().filter_map(|id| self.describe(id, &catalog).transpose());
         let warnings = recorded.warnings.iter().map(|(warning, &times)| match times {

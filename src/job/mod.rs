@@ -20,6 +20,7 @@ mod once;
 mod operate;
 mod outputs;
 mod publish;
+mod replace;
 mod run;
 mod seal;
 mod spool;

@@ -121,10 +121,6 @@ impl Jobs {
         self
     }
 
-    pub(super) fn catalog(&self) -> Result<Catalog> {
-        if self.state.is_in_use()? { self.state.ledger.catalog() } else { Ok(Catalog::default()) }
-    }
-
     /// What a command that builds nothing works with.
     pub(super) fn host(&self) -> Result<Host> {
         Host::new(&self.state.disk, self.resources.clone(), self.budget, self.monitor.clone(), false)
@@ -132,14 +128,15 @@ impl Jobs {
 
     /// All jobs, from the oldest on.
     pub fn list(&self) -> Result<Vec<JobInfo>> {
-        let catalog = self.catalog()?;
+        let catalog = self.state.catalog()?;
         self.state.ids()?.iter().filter_map(|id| self.describe(id, &catalog).transpose()).collect()
     }
 
     /// One job.
     pub fn show(&self, id: &str) -> Result<JobInfo> {
         self.state.known_id(id)?;
-        self.describe(id, &self.catalog()?)?.ok_or_else(|| Error::usage(format!("job {id} never began")))
+        self.describe(id, &self.state.catalog()?)?
+            .ok_or_else(|| Error::usage(format!("job {id} never began")))
     }
 
     pub(super) fn describe(&self, id: &str, catalog: &Catalog) -> Result<Option<JobInfo>> {
@@ -192,7 +189,7 @@ impl Jobs {
                 self.show(id)?.state
             )));
         }
-        let catalog = self.catalog()?;
+        let catalog = self.state.catalog()?;
         if job.is_doubted()
             && catalog.claim(id).is_some_and(|its| its.answers.messages.contains(&job.published()))
         {
@@ -209,7 +206,7 @@ impl Jobs {
     /// parts are published; or that it stands although another job has some of its payments.
     pub fn accept(&self, id: &str) -> Result<JobInfo> {
         let _lock = self.lock(id)?;
-        let (mut job, catalog) = (self.state.take_over(self.state.job(id)?)?, self.catalog()?);
+        let (mut job, catalog) = (self.state.take_over(self.state.job(id)?)?, self.state.catalog()?);
         let (state, was_void) = (state_of(&job, &catalog).0, job.state().0 == State::Void);
         if state == State::Void || (!was_void && is_surely_unpublished(&self.state.disk, &job)?) {
             return Err(Error::usage(format!("job {id} is {state}: the bank cannot have it")));
@@ -278,7 +275,7 @@ impl Jobs {
     /// Records that the job's document was never sent, so that its payments may be built again.
     /// A published document stays where it is: remove it before an uploader finds it.
     pub fn void(&self, id: &str) -> Result<JobInfo> {
-        let is_claimed = self.catalog()?.claim(id).is_some();
+        let is_claimed = self.state.catalog()?.claim(id).is_some();
         if !is_claimed {
             self.state.known_id(id)?;
         }
@@ -295,7 +292,7 @@ impl Jobs {
         })?;
         if undecided > 0 {
             self.monitor.note(&format!(
-                "this frees {} that the bank has reported as pending or held: build them again only if it will not pay them",
+                "this frees {} that the bank has had and may still pay: build them again only if it will not pay them",
                 Count(undecided, "payment")
             ));
         }

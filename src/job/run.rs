@@ -7,7 +7,7 @@ use super::history::{Job, Start, State, Step};
 use super::outputs::{check_rejects_name, displaced};
 use super::publish::{is_surely_unpublished, recover};
 use super::workshop::{Bound, Workshop};
-use super::{Input, Summary, operate, standing};
+use super::{Input, Summary, operate, replace, standing};
 use crate::document::Form;
 use crate::error::{Cause, Error, ErrorKind, Result};
 use crate::pipeline::{Checkpoint, Mark, asks_to_split};
@@ -69,8 +69,8 @@ fn start(workshop: &Workshop, key: &str) -> Result<Summary> {
     let form = Form::new(&command.settings, header.today()?)?;
     let inputs = workshop.bind(&form)?;
     let catalog = workshop.catalog(&form)?;
-    if let Some(id) = &command.settings.replace {
-        standing::check_replaceable(&host.state.disk, &host.state.job(id)?, &host.state.ledger.catalog()?)?;
+    if command.settings.replace.is_some() {
+        replace::check_unsent(&host.state, &command.settings, &host.state.catalog()?)?;
     }
     displaced(host, command, asks_to_split(&command.settings).then_some(1))?;
     check_rejects_name(host, command)?;

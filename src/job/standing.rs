@@ -70,17 +70,6 @@ pub(super) fn check_unclashed<'a>(jobs: impl IntoIterator<Item = &'a str>, catal
     ))
 }
 
-/// `--replace` is for a document that was never sent, or of which the bank has only rejected payments.
-pub(super) fn check_replaceable(disk: &Disk, job: &Job, catalog: &Catalog) -> Result<()> {
-    check_voidable(disk, job, catalog)?;
-    let Some(claim) = catalog.claim(&job.id).filter(|claim| claim.is_with_bank()) else { return Ok(()) };
-    let (id, payments) = (&job.id, Count(claim.undecided(), "payment"));
-    Err(Error::decision(format!(
-        "job {id} was sent, so it cannot be replaced: the bank has {payments} of it, pending or held. \
-         Wait for the bank's answer. If the bank has told you that it will pay none, run `paysort jobs void {id}` first."
-    )))
-}
-
 /// Fails unless the payments that a job holds can be left to it.
 pub(super) fn check_reliable(job: &Job, claim: &Claim) -> Result<()> {
     let id = &job.id;

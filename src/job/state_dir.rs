@@ -14,7 +14,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::command::Command;
 use super::history::{Job, Start, Step};
 use crate::error::{Error, Result};
-use crate::ledger::Ledger;
+use crate::ledger::{Catalog, Ledger};
 use crate::pipeline::{Checkpoint, Target};
 use crate::settings::{Format, Resources};
 use crate::storage::{Disk, Lock, parent};
@@ -81,6 +81,11 @@ impl StateDir {
     /// Whether a job has ever been started here.
     pub fn is_in_use(&self) -> Result<bool> {
         self.disk.exists(&self.root.join("jobs"))
+    }
+
+    /// The ledger as it is now; an empty one where no job has ever been.
+    pub fn catalog(&self) -> Result<Catalog> {
+        if self.is_in_use()? { self.ledger.catalog() } else { Ok(Catalog::default()) }
     }
 
     /// The ledger comes before the jobs, so that jobs without a ledger are plainly damage.

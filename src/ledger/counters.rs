@@ -155,8 +155,13 @@ impl Counters {
         }
     }
 
+    pub(super) fn over(&self) -> impl Iterator<Item = &Counter> {
+        let all = (0..2).flat_map(|list| self.list(list));
+        all.filter(|it| it.amount > it.max_amount || it.count > it.max_count)
+    }
+
     pub fn is_any_over(&self) -> bool {
-        (0..2).flat_map(|list| self.list(list)).any(|it| it.amount > it.max_amount || it.count > it.max_count)
+        self.over().next().is_some()
     }
 
     /// Sets all back to nothing used.

@@ -140,12 +140,15 @@ impl Claim {
         self.answers.taken > 0 || self.counts()[Status::Accepted] > 0
     }
 
-    /// How many of its payments the bank has without having taken or freed them: pending or held ones.
+    /// How many of its payments the bank has without having taken or freed them: pending or held ones, and
+    /// those that it has passed over in its answer to their message.
     pub fn undecided(&self) -> u64 {
-        self.answers.counts[Status::Pending] + self.answers.counts[Status::Held]
+        let answered: u64 = self.answers.messages.iter().map(|&number| self.messages[number].payments).sum();
+        let decided = [Status::Rejected, Status::Accepted, Status::Settled].map(|it| self.answers.counts[it]);
+        answered.saturating_sub(decided.iter().sum())
     }
 
-    /// Whether it holds payments of which the bank has said anything but that they are rejected.
+    /// Whether it holds payments that the bank is known to have had, and has not rejected.
     pub fn is_with_bank(&self) -> bool {
         !self.released && (self.is_taken() || self.undecided() > 0)
     }

@@ -126,57 +126,78 @@ impl Usage {
     }
 }
 
+/// One counter's id in a claim's file, and among those in memory.
+pub(super) struct SharedIds {
+    theirs: CounterId,
+    pub ours: CounterId,
+}
+
 impl Ledger {
     /// Whether a job's whole usage is still as it was written, and stays within its limits on top of `earlier`.
     pub fn admits(&self, usage: &Usage, earlier: &[&Claim]) -> Result<bool> {
-        let count = (usage.parts[1].bytes + usage.parts[2].bytes) as usize / size_of::<Counter>();
-        let (file, mut counters) =
-            (self.disk.open(&self.dir.join(&usage.name), Access::Read)?, Counters::new(count)?);
-        counters.days = usage.days;
-        usage.read(&file, 0, |_| Ok(()))?;
-        (0..2).try_for_each(|list| {
-            usage.visit_counters(&file, list, |_, counter| _ = counters.insert(counter))
-        })?;
+        usage.read(&self.open_usage(usage)?, 0, |_| Ok(()))?;
+        let mut counters = self.load_counters(usage)?;
         self.add_usage(earlier, &mut counters)?;
         Ok(!counters.is_any_over())
     }
 
+    fn open_usage(&self, usage: &Usage) -> Result<File> {
+        self.disk.open(&self.dir.join(&usage.name), Access::Read)
+    }
+
+    /// The counters of one job, with its own use of them.
+    pub(super) fn load_counters(&self, usage: &Usage) -> Result<Counters> {
+        let count = (usage.parts[1].bytes + usage.parts[2].bytes) as usize / size_of::<Counter>();
+        let (file, mut counters) = (self.open_usage(usage)?, Counters::new(count)?);
+        counters.days = usage.days;
+        for list in 0..2 {
+            usage.visit_counters(&file, list, |_, counter| _ = counters.insert(counter))?;
+        }
+        Ok(counters)
+    }
+
     /// Adds to `counters` what the claims have used of them. It starts no new ones.
     pub fn add_usage(&self, claims: &[&Claim], counters: &mut Counters) -> Result<()> {
-        for claim in claims.iter().filter(|claim| claim.freed() < claim.payments()) {
-            let added = claim.usage.iter().try_for_each(|usage| self.add_claim(claim, usage, counters));
-            added.map_err(Self::unreadable)?;
+        let mut spenders = claims.iter().filter(|claim| claim.freed() < claim.payments());
+        spenders.try_for_each(|claim| self.add_claim(claim, counters)).map_err(Self::unreadable)
+    }
+
+    /// Shows `each` those of `counters` that the claim has used too.
+    pub(super) fn visit_shared(
+        &self,
+        claim: &Claim,
+        counters: &mut Counters,
+        mut each: impl FnMut(SharedIds, &mut Counter, Counter),
+    ) -> Result<()> {
+        let Some(usage) = &claim.usage else { return Ok(()) };
+        let shares_days = usage.days.zip(counters.days).is_some_and(|(a, b)| a.0 <= b.1 && b.0 <= a.1);
+        let is_wanted = [shares_days, usage.has_balances() && !counters.list(1).is_empty()];
+        for list in (0..2).filter(|&list| is_wanted[list]) {
+            usage.visit_counters(&self.open_usage(usage)?, list, |theirs, counter| {
+                if let Some(ours) = counters.find(counter.key) {
+                    each(SharedIds { theirs, ours }, &mut counters[ours], counter);
+                }
+            })?;
         }
         Ok(())
     }
 
-    fn add_claim(&self, claim: &Claim, usage: &Usage, counters: &mut Counters) -> Result<()> {
-        let shares_days = usage.days.zip(counters.days).is_some_and(|(a, b)| a.0 <= b.1 && b.0 <= a.1);
-        let is_wanted = [shares_days, usage.has_balances() && !counters.list(1).is_empty()];
-        if is_wanted == [false; 2] {
-            return Ok(());
-        }
-        let file = self.disk.open(&self.dir.join(&usage.name), Access::Read)?;
-        // The claim's id and ours of each counter that may get something back.
+    fn add_claim(&self, claim: &Claim, counters: &mut Counters) -> Result<()> {
+        // The counters that may get something back.
         let (mut shared, gives_back) = (Vec::new(), claim.freed() > 0);
-        for list in (0..2).filter(|&list| is_wanted[list]) {
-            usage.visit_counters(&file, list, |their_id, theirs| {
-                let Some(id) = counters.find(theirs.key) else { return };
-                counters[id].add(theirs.amount, theirs.count);
-                shared.extend(gives_back.then_some((their_id, id)));
-            })?;
-        }
-        if shared.is_empty() {
-            return Ok(());
-        }
-        shared.sort_unstable();
+        self.visit_shared(claim, counters, |ids, ours, theirs| {
+            ours.add(theirs.amount, theirs.count);
+            shared.extend(gives_back.then_some(ids));
+        })?;
+        let Some(usage) = claim.usage.as_ref().filter(|_| !shared.is_empty()) else { return Ok(()) };
+        shared.sort_unstable_by_key(|ids| ids.theirs);
         let mut rejected = RejectedLines::default();
-        usage.visit_payments(&file, |line, amount, their_ids| {
+        usage.visit_payments(&self.open_usage(usage)?, |line, amount, their_ids| {
             if rejected.contains(self, claim, line)? {
                 for place in
-                    their_ids.iter().filter_map(|id| shared.binary_search_by_key(id, |ids| ids.0).ok())
+                    their_ids.iter().filter_map(|id| shared.binary_search_by_key(id, |ids| ids.theirs).ok())
                 {
-                    let counter = &mut counters[shared[place].1];
+                    let counter = &mut counters[shared[place].ours];
                     counter.amount = counter.amount.saturating_sub(amount);
                     counter.count = counter.count.saturating_sub(1);
                 }

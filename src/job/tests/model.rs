@@ -31,6 +31,7 @@ struct Document {
     /// What the bank has said of each payment, by time.
     payments: BTreeMap<String, BTreeMap<u32, &'static str>>,
     block: String,
+    is_answered: bool,
     is_void: bool,
     is_accepted: bool,
 }
@@ -200,6 +201,10 @@ impl World {
             said.last_key_value().is_some_and(|(&at, &status)| at == time && status != "rejected")
         };
         document.is_void &= !document.is_taken() && !document.payments.values().any(is_sighted);
+        // The first answer shows that it was sent, so what that does not reject may be paid.
+        if !std::mem::replace(&mut document.is_answered, true) {
+            document.is_void &= document.payments.keys().all(|id| document.replay(id).0 == "rejected");
+        }
         if let Err(error) = result {
             assert_eq!(
                 (error.kind(), self.job(&message).state),

@@ -11,7 +11,7 @@ impl Reports<'_> {
     pub(super) fn find_clashes(&self, draft: &Draft, catalog: &mut Catalog) -> Result<()> {
         let job = &draft.before.job;
         let claim = catalog.claim(job).expect("only claims have drafts");
-        if claim.released || !(draft.has_reversal || draft.before.released) {
+        if !draft.revives(claim) {
             return Ok(());
         }
         let revived = [self.index_revived(&draft.before, claim)?];

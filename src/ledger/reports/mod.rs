@@ -1,9 +1,9 @@
 //! Takes a batch of status reports into the catalog.
 //!
 //! ```text
-//! reading ──► matching ──► merging ──► clashes
-//! events to   ids to       statements  payments that are freed no more,
-//! statements  places       to a file   and that another job holds
+//! reading ──► matching ──► merging ──► clashes, overdrafts
+//! events to   ids to       statements  payments that are freed no more, while another
+//! statements  places       to a file   job holds them or their share of a limit
 //! ```
 //!
 //! All of it happens under the ledger's lock, in new files that count only once the catalog names them.
@@ -11,6 +11,7 @@
 mod clashes;
 mod matching;
 mod merging;
+mod overdrafts;
 mod reading;
 
 use std::collections::BTreeMap;
@@ -88,7 +89,7 @@ impl Reports<'_> {
         let result = self.ledger.update(|catalog| {
             let mut recorded = Recorded::default();
             let result = paths.iter().try_for_each(|path| self.take_file(path, catalog, &mut recorded));
-            if let Err(error) = result.and_then(|()| self.conclude(catalog, &recorded)) {
+            if let Err(error) = result.and_then(|()| self.conclude(catalog, &mut recorded)) {
                 for draft in recorded.drafts.values() {
                     let _ = self.ledger.disk.remove(&self.ledger.dir.join(draft.file_name()));
                 }
@@ -189,24 +190,28 @@ impl Reports<'_> {
     }
 
     /// Makes the new files durable, and draws what follows from them.
-    fn conclude(&self, catalog: &mut Catalog, recorded: &Recorded) -> Result<()> {
+    fn conclude(&self, catalog: &mut Catalog, recorded: &mut Recorded) -> Result<()> {
         let Ledger { disk, dir } = self.ledger;
         for (job, draft) in &recorded.drafts {
             let claim = catalog.claim_mut(job).expect("only claims have drafts");
-            if !draft.is_changed {
+            if draft.is_changed {
+                StatusFile::open(disk, dir, &draft.file_name(), Access::Read)?.file.sync()?;
+            } else {
                 let messages = std::mem::take(&mut claim.answers.messages);
                 claim.answers = super::Answers { messages, ..draft.before.answers.clone() };
-                continue;
             }
-            StatusFile::open(disk, dir, &draft.file_name(), Access::Read)?.file.sync()?;
             if claim.answers.remark_bytes > draft.before.answers.remark_bytes {
                 RemarkWriter::sync(disk, &(self.job_dir)(job))?;
             }
             // A void job of which the bank turns out to have anything was sent after all.
-            claim.released &= claim.answers.taken == 0 && !(draft.has_sighting && claim.undecided() > 0);
+            let is_sighted = draft.has_sighting || claim.answers.messages != draft.before.answers.messages;
+            claim.released &= claim.answers.taken == 0 && !(is_sighted && claim.undecided() > 0);
         }
         disk.sync_dir(dir)?;
-        recorded.drafts.values().try_for_each(|draft| self.find_clashes(draft, catalog))
+        recorded.drafts.values().try_for_each(|draft| self.find_clashes(draft, catalog))?;
+        let overdrafts = self.ledger.find_overdrafts(catalog, recorded).map_err(Ledger::unreadable)?;
+        recorded.warnings.extend(overdrafts.into_iter().map(|warning| (warning, 1)));
+        Ok(())
     }
 
     /// Removes what unchanged drafts and interrupted batches have left.
@@ -233,6 +238,11 @@ impl Reports<'_> {
 }
 
 impl Draft {
+    /// Whether the claim, as it is `now`, holds payments that were free before the batch.
+    fn revives(&self, now: &Claim) -> bool {
+        !now.released && (self.has_reversal || self.before.released)
+    }
+
     fn file_name(&self) -> String {
         format!("{STATUS_PREFIX}{}.{}", self.before.job, self.before.answers.generation + 1)
     }
