@@ -133,7 +133,13 @@ impl<'a> Workshop<'a> {
                     return Ok(Some(Error::machine(format!("{what}: give the input again"))));
                 }
                 None if !file.path.exists() => {
-                    return Ok(Some(Error::machine(format!("{} is gone: put it back", file.path.display()))));
+                    let cure = match self.command.once {
+                        true => {
+                            "the reason beside it in the watcher's failed folder tells how to put it back"
+                        }
+                        false => "put it back",
+                    };
+                    return Ok(Some(Error::machine(format!("{} is gone: {cure}", file.path.display()))));
                 }
                 _ => {}
             }

@@ -132,9 +132,17 @@ impl Folders {
         Ok(outputs(&label))
     }
 
-    /// Moves a held input into `dir` with a note beside it, and ends its ticket. The note must hold the
-    /// ticket's id, by which a run after a crash knows it for its own. Gives the note's path.
-    pub fn file(&self, ticket: &Ticket, dir: &Path, (note_ending, note): (&str, &str)) -> Result<PathBuf> {
+    /// Moves a held input into `dir` with a note beside it, and ends its ticket. Gives the note's path.
+    ///
+    /// `note` gets the input's new path. Its text must hold the ticket's id, by which a run after a crash
+    /// knows it for its own.
+    pub fn file(
+        &self,
+        ticket: &Ticket,
+        dir: &Path,
+        note_ending: &str,
+        note: impl FnOnce(&Path) -> String,
+    ) -> Result<PathBuf> {
         let (disk, name) = (&self.disk, Name::of(&ticket.name));
         let paths =
             |label: &str| ["", note_ending].map(|more| dir.join(format!("{label}{}{more}", name.ending)));
@@ -145,7 +153,7 @@ impl Folders {
             let is_ours = |note: Vec<u8>| memchr::memmem::find(&note, ticket.id.as_bytes()).is_some();
             Ok(!disk.exists(&input_path)? && disk.read(&note_path)?.is_none_or(is_ours))
         })?);
-        disk.replace(&note_path, note.as_bytes())?;
+        disk.replace(&note_path, note(&input_path).as_bytes())?;
         self.hand_over(ticket, &input_path)?;
         Ok(note_path)
     }

@@ -6,14 +6,15 @@
 //! whole      a lane       rules      confirms it  done or failed
 //! ```
 //!
-//! `lanes` divides memory and disk, `rules` keeps the config in force, and `news` tells what happens.
-//! Why each input gives exactly one document is told in `ticket`.
+//! `lanes` divides memory and disk, `rules` keeps the config in force, `news` tells what happens, and
+//! `reason` why a file has failed. Why each input gives exactly one document is told in `ticket`.
 
 mod dispatch;
 mod folders;
 mod inbox;
 mod lanes;
 mod news;
+mod reason;
 mod rules;
 mod ticket;
 mod work;

@@ -1,6 +1,7 @@
 //! One lane's work on one ticket: build or confirm the input, try again if the machine fails, and file it.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -12,9 +13,10 @@ use super::folders::Folders;
 use super::inbox::Content;
 use super::lanes::Lane;
 use super::news::{News, WatchEvent, loggable};
+use super::reason::{lacks_room, reason};
 use super::ticket::Ticket;
 use crate::error::{Cause, Error, ErrorKind, Result};
-use crate::job::{Build, Input, Jobs, retry_or_void};
+use crate::job::{Build, Input, Jobs};
 
 const RETRIES: u32 = 3;
 
@@ -51,11 +53,6 @@ fn changed() -> Error {
 /// A failed call after a document has its name is a decision, but trying again still finishes the job.
 fn is_machines(error: &Error) -> bool {
     error.kind() == ErrorKind::Machine || matches!(error.cause(), Cause::Io(_))
-}
-
-/// Whatever lacks memory names the flag in its cure.
-fn lacks_room(error: &Error) -> bool {
-    error.cause() == Cause::OverCap || error.to_string().contains("--memory")
 }
 
 /// A bug that one file meets must not end the service.
@@ -170,7 +167,7 @@ impl Worker<'_> {
 
     fn succeed(&self, ticket: &Ticket, Success { summary, event }: Success) -> Result<Ending> {
         let note = format!("{:#}\n", json!({"ticket": ticket.id, "summary": summary}));
-        self.folders.file(ticket, &self.folders.done, (".summary.json", &note))?;
+        self.folders.file(ticket, &self.folders.done, ".summary.json", |_| note)?;
         self.news.tell(event);
         Ok(Ending::Closed)
     }
@@ -193,58 +190,9 @@ impl Worker<'_> {
             return Ok(Ending::Closed);
         }
         let kind = if job.is_some() { ErrorKind::Decision } else { error.kind() };
-        let reason = reason(ticket, &error, job.as_deref());
-        let reason = folders.file(ticket, &folders.failed, (".reason.txt", &reason))?;
+        let note = |filed: &Path| reason(ticket, &error, job.as_deref(), filed);
+        let reason = folders.file(ticket, &folders.failed, ".reason.txt", note)?;
         self.news.tell(WatchEvent::Failed { file, kind, job, faults: error.faults().total, reason });
         Ok(Ending::Closed)
-    }
-}
-
-/// `jobs retry` needs the input where the watcher had it, so a job that can be void is built anew instead.
-fn without_retry(text: &str, job: &str) -> String {
-    text.replace(
-        &retry_or_void(job),
-        &format!("`paysort jobs void {job}`, and move this file back into the inbox"),
-    )
-}
-
-fn reason(ticket: &Ticket, error: &Error, job: Option<&str>) -> String {
-    let mut text = error.to_string().replace(&*ticket.input.to_string_lossy(), &ticket.file());
-    if lacks_room(error) {
-        text +=
-            "\nA watcher gives one job only a share of --memory and --disk, so it needs about twice that.";
-    }
-    let (why, next) = match job {
-        Some(job) => (
-            without_retry(&text, job),
-            format!(
-                "A document of job {job} MAY HAVE BEEN PUBLISHED. Do not move this file back into the inbox before \
-                 you know: `paysort jobs show` tells more."
-            ),
-        ),
-        None if ticket.content == Content::Report => (
-            text,
-            "A report can be read any number of times: to try again, move it back into the inbox.".into(),
-        ),
-        // The last line of a machine's error tells how to resume a job that is gone by now.
-        None => (
-            text.lines()
-                .filter(|line| !line.starts_with("The same command") && !line.contains("paysort jobs retry"))
-                .collect::<Vec<_>>()
-                .join("\n"),
-            "Nothing was published from this file. When the cause is mended, move it back into the inbox."
-                .into(),
-        ),
-    };
-    format!("{why}\n\n{next}\n\nticket {}, {:.0}\n", ticket.id, jiff::Timestamp::now())
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn a_filed_input_is_built_anew_and_not_retried() {
-        let review = format!("- it has not: run {}", super::retry_or_void("J"));
-        let advice = "- it has not: run `paysort jobs void J`, and move this file back into the inbox";
-        assert_eq!(super::without_retry(&review, "J"), advice);
     }
 }

@@ -75,3 +75,35 @@ fn a_document_that_has_left_is_not_built_again() {
         );
     }
 }
+
+#[test]
+fn the_reason_tells_how_to_finish_a_split_job_that_has_lost_its_parts() {
+    let sandbox = sandbox();
+    drain(&sandbox, "").exits(0);
+    sandbox.write("in/it's due.csv", rows(0..3));
+    // While the job waits for the ledger, a stranger takes the name of its second part.
+    let ledger = fs::File::open(sandbox.path("state/ledger/lock")).unwrap();
+    ledger.lock().unwrap();
+    let running = start(&sandbox, "--once --max-payments 1");
+    let paths = |dir| fs::read_dir(sandbox.path(dir)).unwrap().map(|entry| entry.unwrap().path());
+    let is_sealed = |job: std::path::PathBuf| {
+        fs::read_to_string(job.join("journal")).is_ok_and(|journal| journal.contains("\"sealed\""))
+    };
+    wait_until(|| paths("state/jobs").any(is_sealed));
+    sandbox.write("out/it's due-0002.xml", "");
+    drop(ledger);
+    running.wait().exits(4);
+    paths("out").for_each(|path| fs::remove_file(path).unwrap());
+
+    let job = sandbox.run("jobs list --json").json()["jobs"][0]["job"].take();
+    let retry = format!("jobs retry {}", job.as_str().unwrap());
+    sandbox.run(&retry).exits(4).says("needs review");
+    sandbox.run(&retry).exits(3).says("is gone").says("failed folder");
+    let reason = sandbox.read("in/failed/it's due.csv.reason.txt");
+    let link = reason.lines().find(|line| line.trim().starts_with("ln -s")).expect(&reason);
+    Running::start(std::process::Command::new("sh").args(["-c", link])).wait().exits(0);
+    sandbox.run(&retry).exits(0);
+    assert_eq!(names(&sandbox, "out"), ["it's due-0002.xml", "it's due-0003.xml", "it's due.manifest.json"]);
+    drain(&sandbox, "").exits(0);
+    assert!(on_desk(&sandbox, ".input").is_none() && sandbox.has("in/failed/it's due.csv"));
+}

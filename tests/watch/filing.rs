@@ -101,3 +101,11 @@ fn reads_the_banks_report_into_its_job() {
     assert!(sandbox.read("in/failed/stray.xml.reason.txt").contains("NOT-OURS"));
     assert_eq!(names(&sandbox, "out"), ["pay.xml"]);
 }
+
+#[test]
+fn a_cell_that_names_a_flag_is_only_bad_data() {
+    let sandbox = sandbox();
+    sandbox.write("in/pay.csv", rows(0..1).replace(",EUR,", ",--memory,"));
+    assert_eq!(drain(&sandbox, "").exits(1).stderr.matches(" started ").count(), 1);
+    assert!(!sandbox.read("in/failed/pay.csv.reason.txt").contains("a share of"));
+}
