@@ -29,8 +29,18 @@ impl Total {
     }
 }
 
-/// An ordering account and a date.
-pub(super) type Key = (String, String);
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Key {
+    /// The ordering one.
+    pub account: String,
+    pub date: String,
+}
+
+/// What one [`Key`] comes to.
+pub(super) struct Account {
+    pub holder: String,
+    pub total: Total,
+}
 
 pub(super) struct Payment {
     pub amount: Money,
@@ -47,8 +57,7 @@ pub(super) struct Currency {
     pub total: Total,
     /// By the start of their dates: all of it, the month, the year or the century.
     pub periods: BTreeMap<String, Total>,
-    /// With the account holder's name.
-    pub accounts: BTreeMap<Key, (String, Total)>,
+    pub accounts: BTreeMap<Key, Account>,
     /// The largest first.
     pub largest: Vec<Payment>,
     has_dropped: bool,
@@ -66,7 +75,10 @@ fn either(part: Part<'_>, first: Field, second: Field) -> &str {
 }
 
 fn key_of(part: Part) -> Key {
-    (either(part, Field::OwnIban, Field::OwnAccount).into(), part.field(Field::Date).into())
+    Key {
+        account: either(part, Field::OwnIban, Field::OwnAccount).into(),
+        date: part.field(Field::Date).into(),
+    }
 }
 
 /// Reads the documents from first to last.
@@ -137,10 +149,10 @@ impl Figures {
     /// Makes exact the totals that were dropped and then taken up again.
     fn recount_accounts(&mut self, paths: &[PathBuf]) -> Result<()> {
         let all = self.currencies.values_mut().flat_map(|currency| currency.accounts.values_mut());
-        all.for_each(|(_, total)| *total = Total::default());
+        all.for_each(|account| account.total = Total::default());
         visit(paths, |visit| {
             if let Visit::Block(part, code, block) = visit
-                && let Some((_, total)) = self.currency(code).accounts.get_mut(&key_of(part))
+                && let Some(Account { total, .. }) = self.currency(code).accounts.get_mut(&key_of(part))
             {
                 total.add(block);
             }
@@ -176,13 +188,13 @@ impl Currency {
     fn note_block(&mut self, part: Part, block: Total) {
         self.total.add(block);
         let key = key_of(part);
-        self.note_date(&key.1, block);
+        self.note_date(&key.date, block);
         if self.accounts.len() == HELD_TOTALS && !self.accounts.contains_key(&key) {
             self.keep_largest(SHOWN_TOTALS);
             self.has_dropped = true;
         }
-        let new = || (part.field(Field::OwnName).into(), Total::default());
-        self.accounts.entry(key).or_insert_with(new).1.add(block);
+        let new = || Account { holder: part.field(Field::OwnName).into(), total: Total::default() };
+        self.accounts.entry(key).or_insert_with(new).total.add(block);
     }
 
     fn note_date(&mut self, date: &str, block: Total) {
@@ -199,14 +211,14 @@ impl Currency {
 
     fn keep_largest(&mut self, count: usize) {
         let mut all = Vec::from_iter(std::mem::take(&mut self.accounts));
-        all.sort_by_key(|(_, (_, total))| Reverse(total.sum.units));
+        all.sort_by_key(|(_, account)| Reverse(account.total.sum.units));
         self.accounts.extend(all.into_iter().take(count));
     }
 
     /// What [`Currency::accounts`] leave out.
     pub fn rest(&self) -> Option<Total> {
         let mut rest = self.total;
-        for (_, total) in self.accounts.values() {
+        for Account { total, .. } in self.accounts.values() {
             rest.payments = rest.payments.saturating_sub(total.payments);
             rest.sum.units = rest.sum.units.saturating_sub(total.sum.units);
         }

@@ -85,3 +85,31 @@ pub(super) fn in_groups(text: &str, size: usize) -> Html {
     let groups = letters.chunks(size).map(|group| html!("<i>{}</i>", String::from_iter(group)));
     html!("<code>{}</code>", groups.collect::<Html>())
 }
+
+pub(super) fn section(title: &str, body: Html) -> Html {
+    html!("<section><h2>{}</h2>\n{}</section>\n", title, body)
+}
+
+/// A header that starts with `>` stands over numbers.
+pub(super) fn table(headers: &[&str], rows: impl IntoIterator<Item = Html>) -> Html {
+    let header = |text: &&str| match text.strip_prefix('>') {
+        Some(text) => html!("<th class=n>{}</th>", text),
+        None => html!("<th>{}</th>", text),
+    };
+    let (headers, rows) = (Html::from_iter(headers.iter().map(header)), Html::from_iter(rows));
+    html!("<table><thead><tr>{}</tr></thead><tbody>\n{}</tbody></table>\n", headers, rows)
+}
+
+pub(super) fn counted(count: u64, noun: &str) -> Html {
+    html!("{} {}{}", count, noun, (count != 1).then_some("s"))
+}
+
+/// One bar of a chart, which is full at `most`.
+pub(super) fn bar(units: u128, most: u128) -> Html {
+    let width = (units * 1000 / most.max(1)).max(3).to_string();
+    html!(
+        "<td class=bar><svg viewBox=\"0 0 1000 1\" preserveAspectRatio=\"none\" aria-hidden=\"true\">\
+         <rect width=\"{}\" height=\"1\"/></svg></td>",
+        width
+    )
+}

@@ -3,9 +3,9 @@
 use std::path::Path;
 
 use super::changes::{Rejected, Reread};
-use super::figures::{Currency, Figures};
+use super::figures::{Account, Currency, Figures, Key};
 use super::files::HashedFile;
-use super::html::{Html, html, in_groups};
+use super::html::{Html, bar, counted, html, in_groups, section, table};
 use crate::job::{JobInfo, Start, State, Summary};
 use crate::ledger::Status;
 use crate::settings::{ByteSize, Format};
@@ -33,24 +33,6 @@ struct Words {
     date: &'static str,
 }
 
-fn section(title: &str, body: Html) -> Html {
-    html!("<section><h2>{}</h2>\n{}</section>\n", title, body)
-}
-
-/// A header that starts with `>` stands over numbers.
-fn table(headers: &[&str], rows: impl IntoIterator<Item = Html>) -> Html {
-    let header = |text: &&str| match text.strip_prefix('>') {
-        Some(text) => html!("<th class=n>{}</th>", text),
-        None => html!("<th>{}</th>", text),
-    };
-    let (headers, rows) = (Html::from_iter(headers.iter().map(header)), Html::from_iter(rows));
-    html!("<table><thead><tr>{}</tr></thead><tbody>\n{}</tbody></table>\n", headers, rows)
-}
-
-fn counted(count: u64, noun: &str) -> Html {
-    html!("{} {}{}", count, noun, (count != 1).then_some("s"))
-}
-
 /// A sheet is passed around, so it tells no folders.
 fn file_name(path: impl AsRef<Path>) -> String {
     path.as_ref().file_name().unwrap_or_default().to_string_lossy().into()
@@ -62,16 +44,6 @@ fn in_words(name: impl ToString) -> String {
 
 fn time(rfc_3339: &str) -> String {
     rfc_3339.replacen('T', " ", 1).replace('Z', " UTC")
-}
-
-/// One bar of a chart, which is full at `most`.
-fn bar(units: u128, most: u128) -> Html {
-    let width = (units * 1000 / most.max(1)).max(3).to_string();
-    html!(
-        "<td class=bar><svg viewBox=\"0 0 1000 1\" preserveAspectRatio=\"none\" aria-hidden=\"true\">\
-         <rect width=\"{}\" height=\"1\"/></svg></td>",
-        width
-    )
 }
 
 impl Page<'_> {
@@ -181,10 +153,10 @@ impl Page<'_> {
         let words = self.words();
         let items = format!(">{}s", words.item);
         let by_account = figures.currencies.iter().flat_map(|(code, currency)| {
-            let rows = currency.accounts.iter().map(move |((account, date), (name, total))| {
+            let rows = currency.accounts.iter().map(move |(Key { account, date }, Account { holder, total })| {
                 html!(
                     "<tr><td>{}<td class=text>{}<td class=w>{}<td class=n>{}<td class=n>{} <small>{}</small>\n",
-                    in_groups(account, 4), name, date, total.payments, total.sum, code
+                    in_groups(account, 4), holder, date, total.payments, total.sum, code
                 )
             });
             let rest = currency.rest().map(|rest| ("rest", "All other accounts and dates", rest));

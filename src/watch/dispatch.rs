@@ -27,13 +27,28 @@ const CLEAN_INTERVAL: Duration = Duration::from_secs(3600);
 /// The pause for a ticket that cannot even be filed, in units of `--retry-after`.
 const STUCK_PAUSE: u32 = 64;
 
-/// What a lane has finished; `None` for cleaning.
-type Finished = (usize, Option<(Arc<Ticket>, Result<Ending>)>);
+/// What a lane tells when it is free again.
+struct Finished {
+    lane: usize,
+    /// `None` after cleaning.
+    work: Option<Worked>,
+}
+
+struct Worked {
+    ticket: Arc<Ticket>,
+    ending: Result<Ending>,
+}
+
+#[derive(Clone, Copy)]
+struct Pause {
+    since: Instant,
+    length: Duration,
+}
 
 struct Open {
     ticket: Arc<Ticket>,
-    /// `None` while it is at work. Otherwise since when it waits, and for how long.
-    pause: Option<(Instant, Duration)>,
+    /// `None` while it is at work.
+    pause: Option<Pause>,
 }
 
 struct Dispatcher<'a> {
@@ -43,6 +58,7 @@ struct Dispatcher<'a> {
     news: &'a News,
     workers: Vec<Worker<'a>>,
     is_busy: Vec<bool>,
+    sender: Sender<Finished>,
     inbox: Inbox<'a>,
     rules: Rules<'a>,
     open: Vec<Open>,
@@ -75,7 +91,8 @@ pub(super) fn run(Watch { options, config, listener, stop }: Watch) -> Result<Wa
             ticket.lane = lanes.len() - 1;
         }
     }
-    let at_once = Some((Instant::now(), Duration::ZERO));
+    let at_once = Some(Pause { since: Instant::now(), length: Duration::ZERO });
+    let (sender, finished) = channel();
     let mut dispatcher = Dispatcher {
         options,
         folders,
@@ -83,6 +100,7 @@ pub(super) fn run(Watch { options, config, listener, stop }: Watch) -> Result<Wa
         news,
         workers: lanes.iter().map(|lane| Worker { options, folders, news, lane, stop: halt }).collect(),
         is_busy: vec![false; lanes.len()],
+        sender,
         inbox: Inbox::new(&folders.inbox, options, news),
         rules: Rules::new(config, sources, folders, state_dir)?,
         open: tickets.into_iter().map(|ticket| Open { ticket: ticket.into(), pause: at_once }).collect(),
@@ -94,9 +112,8 @@ pub(super) fn run(Watch { options, config, listener, stop }: Watch) -> Result<Wa
     let (inbox, resumed) = (folders.inbox.clone(), dispatcher.open.len());
     news.tell(WatchEvent::Watching { inbox, lanes: lanes.len(), resumed });
 
-    let (sender, finished) = channel();
     let result = std::thread::scope(|scope| {
-        let result = dispatcher.serve(scope, (&sender, &finished), &stop);
+        let result = dispatcher.serve(scope, &finished, &stop);
         halt.store(true, Ordering::Relaxed);
         result
     });
@@ -117,7 +134,7 @@ impl<'a> Dispatcher<'a> {
     fn serve<'scope>(
         &mut self,
         scope: &'scope Scope<'scope, '_>,
-        (sender, finished): (&Sender<Finished>, &Receiver<Finished>),
+        finished: &Receiver<Finished>,
         stop: &AtomicBool,
     ) -> Result<()>
     where
@@ -139,7 +156,7 @@ impl<'a> Dispatcher<'a> {
                 next_scan = start + scan_interval.max(start.elapsed() * 10);
             }
             for lane in 0..self.workers.len() {
-                self.fill(lane, scope, sender)?;
+                self.fill(lane, scope)?;
             }
             if metrics_at.elapsed() >= METRICS_INTERVAL {
                 self.keep_metrics();
@@ -156,12 +173,7 @@ impl<'a> Dispatcher<'a> {
     }
 
     /// Starts a free lane on its next piece of work, if there is any.
-    fn fill<'scope>(
-        &mut self,
-        lane: usize,
-        scope: &'scope Scope<'scope, '_>,
-        sender: &Sender<Finished>,
-    ) -> Result<()>
+    fn fill<'scope>(&mut self, lane: usize, scope: &'scope Scope<'scope, '_>) -> Result<()>
     where
         'a: 'scope,
     {
@@ -179,14 +191,14 @@ impl<'a> Dispatcher<'a> {
             let Some(ticket) = self.next_ticket(lane)? else { return Ok(()) };
             Some(ticket)
         };
-        let (worker, sender) = (self.workers[lane], sender.clone());
+        let (worker, sender) = (self.workers[lane], self.sender.clone());
         let spawned = std::thread::Builder::new().spawn_scoped(scope, move || {
-            let ending = ticket.map(|ticket| (ticket.clone(), worker.work(&ticket)));
-            if ending.is_none() {
+            let work = ticket.map(|ticket| Worked { ending: worker.work(&ticket), ticket });
+            if work.is_none() {
                 worker.clean();
             }
             return_freed_memory();
-            let _ = sender.send((lane, ending));
+            let _ = sender.send(Finished { lane, work });
         });
         self.is_busy[lane] = true;
         spawned.map(drop).map_err(|error| Error::machine(format!("cannot start a thread: {error}")))
@@ -199,7 +211,7 @@ impl<'a> Dispatcher<'a> {
 
     /// A ticket that is open comes before a new one, since its work files take up the lane's disk.
     fn next_ticket(&mut self, lane: usize) -> Result<Option<Arc<Ticket>>> {
-        let is_due = |open: &&mut Open| open.pause.is_some_and(|(since, pause)| since.elapsed() >= pause);
+        let is_due = |open: &&mut Open| open.pause.is_some_and(|pause| pause.since.elapsed() >= pause.length);
         if let Some(open) = self.open.iter_mut().filter(is_due).find(|open| open.ticket.lane == lane) {
             open.pause = None;
             return Ok(Some(open.ticket.clone()));
@@ -222,9 +234,9 @@ impl<'a> Dispatcher<'a> {
         Ok(Some(ticket))
     }
 
-    fn hear(&mut self, (lane, ending): Finished) -> Result<()> {
+    fn hear(&mut self, Finished { lane, work }: Finished) -> Result<()> {
         self.is_busy[lane] = false;
-        let Some((ticket, ending)) = ending else { return Ok(()) };
+        let Some(Worked { ticket, ending }) = work else { return Ok(()) };
         self.open.retain(|open| open.ticket.id != ticket.id);
         match ending {
             Ok(Ending::Closed) => {}
@@ -238,8 +250,8 @@ impl<'a> Dispatcher<'a> {
                 if let Err(error) = stopped_or_stuck {
                     self.news.trouble(&format!("finish with {}", ticket.file()), &error);
                 }
-                let pause = Some((Instant::now(), self.options.retry_after.saturating_mul(STUCK_PAUSE)));
-                self.open.push(Open { ticket, pause });
+                let length = self.options.retry_after.saturating_mul(STUCK_PAUSE);
+                self.open.push(Open { ticket, pause: Some(Pause { since: Instant::now(), length }) });
             }
         }
         Ok(())

@@ -6,7 +6,7 @@ use std::path::Path;
 use super::content::Content;
 use super::layout::{Layout, Node, NodeId, Role};
 use super::names::NameKey;
-use super::values::{Locator, Part, Place, Values};
+use super::values::{Locator, Origin, Part, Place, Values};
 use super::walker::{SPACES, Step, Walker, is_blank};
 use crate::error::{Fault, Result};
 use crate::input::Stream;
@@ -118,7 +118,7 @@ impl Descent<'_> {
             (_, Content::Any) => self.walker.skip(),
             (Role::Other, Content::Sequence | Content::Choice) => {
                 if let Some(slot) = node.slot.filter(|&slot| !self.values.has(slot)) {
-                    self.values.set(slot, "true", (id, self.walker.line()), false);
+                    self.values.set(slot, "true", self.origin(id), false);
                 }
                 self.children(id)
             }
@@ -216,7 +216,7 @@ impl Descent<'_> {
     #[inline]
     fn leaf(&mut self, id: NodeId) -> Result<()> {
         let node = &self.layout.nodes[id];
-        let line = self.walker.line();
+        let origin = self.origin(id);
         let mut has_children = false;
         while self.walker.step()? == Some(Step::Open) {
             has_children = true;
@@ -230,17 +230,12 @@ impl Descent<'_> {
         let read = node.content.read(text);
         if let Some(slot) = slot {
             let value = match (node.field, *read.as_ref().unwrap_or(&text)) {
-                (Some(Field::Instant), code) => {
-                    if code == "INST" {
-                        "true"
-                    } else {
-                        ""
-                    }
-                }
+                (Some(Field::Instant), "INST") => "true",
+                (Some(Field::Instant), _) => "",
                 (Some(Field::Date), time) if read.is_ok() => &time[.."2031-03-10".len()],
                 (_, value) => value,
             };
-            self.values.set(slot, value, (id, line), read.is_err());
+            self.values.set(slot, value, origin, read.is_err());
         }
         match read {
             Err(flaw) if !has_children => self.fault(id, "", text.to_owned(), flaw),
@@ -261,7 +256,7 @@ impl Descent<'_> {
         } else if matches!(field, Some(Field::OwnLine1 | Field::OtherLine1)) && !self.values.has(taken + 1) {
             return Ok(Some(taken + 1));
         } else if field.is_some() {
-            self.values.note_surplus((id, self.walker.line()));
+            self.values.note_surplus(self.origin(id));
         }
         Ok(None)
     }
@@ -274,7 +269,7 @@ impl Descent<'_> {
             if !is_amount || name != "Ccy" {
                 unknown = Some(format!("the attribute {name:.40} has no place here"));
             } else if !self.values.has(slot) {
-                self.values.set(slot, value, (id, self.walker.line()), false);
+                self.values.set(slot, value, self.origin(id), false);
                 has_currency = !is_blank(value);
             }
         }
@@ -331,6 +326,11 @@ impl Descent<'_> {
         let place = self.place();
         let path = self.layout.path(id, place.block, place.payment) + below;
         (self.each)(PainEvent::Fault(place, flaw.at(self.walker.file(), place.line, &path, &value)))
+    }
+
+    #[inline]
+    fn origin(&self, node: NodeId) -> Origin {
+        Origin { node, line: self.walker.line() }
     }
 
     fn place(&self) -> Place {

@@ -16,11 +16,18 @@ pub(crate) struct Place {
     pub line: u64,
 }
 
+/// The element that a value was read from.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Origin {
+    pub node: NodeId,
+    pub line: u64,
+}
+
 /// A block's values, with those of one of its payments laid over them.
 pub(super) struct Values {
     text: String,
     spans: Vec<(u32, u32)>,
-    origins: Vec<(NodeId, u64)>,
+    origins: Vec<Origin>,
     /// A bit for each slot that holds a value.
     filled: u64,
     /// A bit for each slot whose value the reader has already found fault with.
@@ -28,7 +35,7 @@ pub(super) struct Values {
     /// What `text.len()` and `filled` were before the payment.
     of_block: (usize, u64),
     /// An element that is allowed, but has no slot left: a second `Ustrd`, a third `AdrLine`.
-    surplus: Option<(NodeId, u64)>,
+    surplus: Option<Origin>,
     /// The header, block or payment that they belong to.
     pub node: NodeId,
     pub place: Place,
@@ -41,7 +48,7 @@ impl Values {
         Self {
             text: String::new(),
             spans: vec![(0, 0); slots],
-            origins: vec![(0, 0); slots],
+            origins: vec![Origin::default(); slots],
             filled: 0,
             flawed: 0,
             of_block: (0, 0),
@@ -84,7 +91,7 @@ impl Values {
     }
 
     #[inline]
-    pub fn set(&mut self, slot: usize, value: &str, origin: (NodeId, u64), is_flawed: bool) {
+    pub fn set(&mut self, slot: usize, value: &str, origin: Origin, is_flawed: bool) {
         let start = self.text.len() as u32;
         self.text.push_str(value);
         self.spans[slot] = (start, self.text.len() as u32);
@@ -93,7 +100,7 @@ impl Values {
         self.flawed |= u64::from(is_flawed) << slot;
     }
 
-    pub fn note_surplus(&mut self, origin: (NodeId, u64)) {
+    pub fn note_surplus(&mut self, origin: Origin) {
         self.surplus.get_or_insert(origin);
     }
 
@@ -132,7 +139,7 @@ impl<'a> Part<'a> {
     /// Of the element of a field that has a value.
     #[inline]
     pub fn place_of(&self, field: Field) -> Place {
-        Place { line: self.values.origins[self.layout.slot(field)].1, ..self.values.place }
+        Place { line: self.values.origins[self.layout.slot(field)].line, ..self.values.place }
     }
 
     #[inline]
@@ -207,14 +214,14 @@ impl<'a> Part<'a> {
         let Self { layout, values, .. } = self;
         let origin = match values.has(slot) {
             true => Some(values.origins[slot]),
-            false => layout.holder(slot, values.node).map(|node| (node, values.place.line)),
+            false => layout.holder(slot, values.node).map(|node| Origin { node, line: values.place.line }),
         };
         self.fault_at(origin, values.get(slot), flaw)
     }
 
-    fn fault_at(&self, origin: Option<(NodeId, u64)>, value: &str, flaw: Flaw) -> Fault {
+    fn fault_at(&self, origin: Option<Origin>, value: &str, flaw: Flaw) -> Fault {
         let Place { block, payment, line } = self.values.place;
-        let (node, line) = origin.unwrap_or((self.values.node, line));
+        let Origin { node, line } = origin.unwrap_or(Origin { node: self.values.node, line });
         flaw.at(self.file, line, &self.layout.path(node, block, payment), value)
     }
 }

@@ -44,8 +44,13 @@ impl Pattern {
     }
 }
 
-/// A key, after the line and the place in it where one thread first saw it.
-type Sighting = (u64, usize, String);
+/// Where one thread first saw a key. Sightings sort in the order of the file.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+struct Sighting {
+    line: u64,
+    place: usize,
+    key: String,
+}
 
 impl Keys {
     /// The keys of all valid lines, in the order in which they first appear.
@@ -67,7 +72,7 @@ impl Keys {
         };
         sightings.sort_unstable();
         let mut keys = Self::default();
-        for (line, _, key) in &sightings {
+        for Sighting { line, key, .. } in &sightings {
             keys.add(key).map_err(|flaw| flaw.at(file, *line))?;
         }
         if keys.names.is_empty() {
@@ -135,7 +140,7 @@ fn sight(next_chunk: impl Fn(&mut Chunk) -> Result<bool>, file: &str) -> Result<
             });
             for (place, key) in new_keys.into_iter().enumerate().filter(|_| parsed.is_ok()) {
                 keys.add(&key).map_err(|flaw| flaw.at(file, line))?;
-                sightings.push((line, place, key));
+                sightings.push(Sighting { line, place, key });
             }
         }
     }
