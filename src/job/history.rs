@@ -217,7 +217,7 @@ impl Job {
 
     /// Turns damage to a journal into the question for a person.
     pub fn unknown_fate(damage: Error, id: &str) -> Error {
-        damage.with_kind(crate::ErrorKind::Decision).and(format!(
+        damage.with_kind(crate::error::ErrorKind::Decision).and(format!(
             "Whether job {id} published a document is not known. If the bank has none of it, run `paysort jobs void {id}`."
         ))
     }

@@ -159,7 +159,7 @@ impl<'a> Inputs<'a> {
         let mut batches: Vec<_> = (0..pool.current_num_threads()).map(|_| Batch::default()).collect();
         let reached = |now: &Mark| !mark.is_complete && (now.input, now.chunks) >= (mark.input, mark.chunks);
         match pass.read(pool, &mut batches, |_, now| reached(now) || monitor.must_stop(), |_| Ok(()), None) {
-            Err(error) if error.kind() == crate::ErrorKind::Data => Ok(false),
+            Err(error) if error.kind() == crate::error::ErrorKind::Data => Ok(false),
             result => result.and(monitor.go_on()).map(|()| pass.mark.digest == mark.digest),
         }
     }
