@@ -1,17 +1,37 @@
-//! An open input file, which several readers can share.
+//! An open input file, which several readers can share, and whether a file has changed.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::io;
 use std::ops::Range;
-use std::os::unix::fs::{FileExt, FileTypeExt};
+use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt};
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use rawzip::{RangeReader, ReaderAt};
+use serde::{Deserialize, Serialize};
 
 use super::flaw::Flaw;
 use crate::error::{Error, Result};
+
+/// Changes when a file is written to or replaced, and not when it is renamed. A watcher's tickets store it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Stamp {
+    /// Seconds and nanoseconds.
+    pub modified: (i64, i64),
+    inode: u64,
+    pub bytes: u64,
+}
+
+impl Stamp {
+    pub fn of(path: &Path) -> Option<Self> {
+        path.metadata().ok().as_ref().map(Self::new)
+    }
+
+    pub fn new(file: &Metadata) -> Self {
+        Self { modified: (file.mtime(), file.mtime_nsec()), inode: file.ino(), bytes: file.len() }
+    }
+}
 
 #[derive(Clone)]
 pub(crate) struct InputFile(Arc<Shared>);

@@ -4,7 +4,6 @@ mod share;
 
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
-use std::time::SystemTime;
 
 use rayon::ThreadPool;
 use serde::{Deserialize, Serialize};
@@ -16,7 +15,7 @@ use super::verdicts::{Verdict, VerdictReader};
 use super::{Budget, Monitor, Stage};
 use crate::document::{Binding, Form, Record};
 use crate::error::{Error, Result};
-use crate::input::{Chunk, Decoder, Dialect, Kind, Opening, Row, Source};
+use crate::input::{Chunk, Decoder, Dialect, Kind, Opening, Row, Source, Stamp};
 use crate::limits::{Charges, Limits};
 use crate::parallel::{Commit, in_order};
 use crate::settings::Settings;
@@ -34,13 +33,9 @@ pub(crate) struct Input {
     pub binding: Binding,
     pub columns: Vec<String>,
     pub dialect: Dialect,
-    stamp: Option<(u64, SystemTime)>,
+    stamp: Option<Stamp>,
     /// All that a task reads of it.
     stretch: Option<Stretch>,
-}
-
-fn stamp(path: &Path) -> Option<(u64, SystemTime)> {
-    std::fs::metadata(path).and_then(|metadata| Ok((metadata.len(), metadata.modified()?))).ok()
 }
 
 pub(crate) struct Inputs<'a> {
@@ -82,7 +77,7 @@ impl<'a> Inputs<'a> {
     pub fn bind(files: &[Named], opener: Opener<'a>) -> Result<Self> {
         let (mut list, mut spare) = (Vec::<Input>::new(), None);
         for Named { name, path } in files {
-            let stamp = stamp(path);
+            let stamp = Stamp::of(path);
             let source = opener.open(path, name)?;
             let columns = source.columns().to_vec();
             let first_columns = list.first().map_or(&columns, |first| &first.columns);
@@ -130,7 +125,7 @@ impl<'a> Inputs<'a> {
     /// Fails if a file was written to since it was bound: what we read of it may be half of each.
     pub fn check_untouched(&self) -> Result<()> {
         let touched =
-            self.list.iter().find(|input| stamp(&input.path).is_some_and(|now| Some(now) != input.stamp));
+            self.list.iter().find(|input| Stamp::of(&input.path).is_some_and(|now| Some(now) != input.stamp));
         touched.map_or(Ok(()), |input| Err(changed(&input.name)))
     }
 
@@ -181,7 +176,7 @@ impl Input {
     }
 
     fn bytes(&self) -> u64 {
-        self.stamp.map_or(0, |(bytes, _)| bytes)
+        self.stamp.map_or(0, |stamp| stamp.bytes)
     }
 }
 

@@ -17,6 +17,7 @@ use serde::Serialize;
 pub use files::HashedFile;
 
 use crate::error::{Error, Result};
+use crate::input::Stamp;
 use crate::job::{Finder, Jobs};
 use crate::settings::Format;
 use crate::storage::{Access, Disk, parent};
@@ -54,8 +55,7 @@ impl Jobs {
         let written = || summary.files.iter().zip(sealed.extents.iter().copied());
         let paths = written().map(|(file, extent)| files::find_document(&finder, &file.path, extent));
         let paths = paths.collect::<Result<Vec<_>>>()?;
-        let stamps =
-            || Vec::from_iter(paths.iter().map(|path| path.metadata().and_then(|it| it.modified()).ok()));
+        let stamps = || Vec::from_iter(paths.iter().map(|path| Stamp::of(path)));
         let before = stamps();
         let hash = |(path, (_, extent)): (&PathBuf, _)| HashedFile::read(disk, path, Some(extent));
         let add_up = || figures::Figures::read(&paths, settings.split_by.is_some());

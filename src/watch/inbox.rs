@@ -5,7 +5,6 @@
 use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, Metadata};
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -14,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::WatchOptions;
 use super::news::{News, WatchEvent};
 use crate::error::{Error, Result};
+use crate::input::Stamp;
 use crate::storage::has_writer;
 
 /// Further files are noticed as these leave, so that a flood takes no memory.
@@ -22,24 +22,6 @@ const MOST_NOTICED: usize = 4000;
 const UNFINISHED: [&str; 5] = [".part", ".tmp", ".partial", ".filepart", ".crdownload"];
 /// About how much larger the rows of a compressed file are.
 const EXPANSION: u64 = 8;
-
-/// Changes when a file is written to or replaced, and not when it is renamed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(super) struct Stamp {
-    modified: (i64, i64),
-    inode: u64,
-    bytes: u64,
-}
-
-impl Stamp {
-    pub fn of(path: &Path) -> Option<Self> {
-        path.metadata().ok().as_ref().map(Self::new)
-    }
-
-    fn new(file: &Metadata) -> Self {
-        Self { modified: (file.mtime(), file.mtime_nsec()), inode: file.ino(), bytes: file.len() }
-    }
-}
 
 /// What a file's first bytes say.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use super::folders::Folders;
-use super::inbox::Stamp;
 use super::news::{News, WatchEvent};
 use crate::config::Config;
 use crate::error::{Error, Result};
+use crate::input::Stamp;
 use crate::job::Build;
 use crate::payment::{is_built_in_profile, profile_text};
 use crate::settings::{Format, Resources, Settings};

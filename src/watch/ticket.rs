@@ -21,8 +21,9 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::folders::{Folders, Outputs};
-use super::inbox::{Arrival, Content, Stamp, marker_path};
+use super::inbox::{Arrival, Content, marker_path};
 use crate::error::{Error, Result};
+use crate::input::Stamp;
 use crate::settings::Settings;
 use crate::storage::{Disk, Stored, has_writer, parent};
 

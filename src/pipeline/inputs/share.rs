@@ -6,9 +6,10 @@ use std::sync::Mutex;
 use rayon::ThreadPool;
 use serde::{Deserialize, Serialize};
 
-use super::{Batch, Input, Inputs, Mark, Named, Opener, Pass, stamp};
+use super::{Batch, Input, Inputs, Mark, Named, Opener, Pass};
 use crate::error::{Error, ErrorKind, Result};
 use crate::input::Span;
+use crate::input::Stamp;
 use crate::pipeline::Monitor;
 
 /// An input with its columns, so that no task must read a whole file of JSON Lines for its keys.
@@ -41,7 +42,7 @@ impl<'a> Inputs<'a> {
         let (mut list, mut spare) = (Vec::new(), None);
         for stretch in share {
             let Listed { file: Named { name, path }, columns, .. } = &listed[stretch.input];
-            let (stamp, source) = (stamp(path), opener.open_with_keys(path, name, Some(columns))?);
+            let (stamp, source) = (Stamp::of(path), opener.open_with_keys(path, name, Some(columns))?);
             list.push(Input {
                 name: name.clone(),
                 path: path.clone(),
