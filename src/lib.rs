@@ -29,6 +29,15 @@
 //! Every build is a job in a state folder. The same call resumes it after a failure, and the folder's
 //! ledger refuses payments that an earlier job holds. [`Jobs`] lists the jobs and records decisions on
 //! them. An [`Error`]'s [kind](ErrorKind) says who has to act. The library never prints.
+//!
+//! | to | use |
+//! | --- | --- |
+//! | read the bank's answer, and get the rejected rows | [`Jobs::confirm`], [`Jobs::export`] |
+//! | write the sign-off sheet | [`Jobs::report`] |
+//! | check any tool's document | [`verify()`], [`Verify`] |
+//! | build what arrives in a folder | [`Watch`] |
+//! | build on many hosts | [`Cluster`] |
+//! | read or write a config file | [`Config::load`], [`sample_config`], [`profile_text`] |
 
 mod cluster;
 mod config;

@@ -8,7 +8,6 @@ pub(crate) enum Note {
     MessageId,
     CreatedAt,
     Initiator,
-    InitiatorId,
     /// `NbOfTxs` of the header or a block.
     Count,
     /// `CtrlSum` of the header or a block.
@@ -34,7 +33,6 @@ pub(super) const HEADER_NOTES: &[(&str, Note)] = &[
     ("NbOfTxs", Note::Count),
     ("CtrlSum", Note::Sum),
     ("InitgPty/Nm", Note::Initiator),
-    ("InitgPty/Id/OrgId/Othr/Id", Note::InitiatorId),
 ];
 
 /// Below a block or a payment.
