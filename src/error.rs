@@ -53,6 +53,12 @@ pub(crate) enum Cause {
     Io(io::ErrorKind),
 }
 
+impl Cause {
+    pub fn is_full_disk(self) -> bool {
+        matches!(self, Self::Io(io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded))
+    }
+}
+
 /// Why a call failed: a kind, a message with the cure, and the bad rows if there are any.
 #[derive(Clone, Debug)]
 pub struct Error(Box<Details>);
@@ -88,8 +94,9 @@ impl Error {
 
     /// A failed system call. `action` completes "cannot ...", as in "read".
     pub(crate) fn io(action: &str, path: &Path, error: &io::Error) -> Self {
-        let message = format!("cannot {action} {}: {error}", path.display());
-        Self::new(ErrorKind::Machine, Cause::Io(error.kind()), message)
+        let cause = Cause::Io(error.kind());
+        let cure = if cause.is_full_disk() { "; free some room on that disk, and try again" } else { "" };
+        Self::new(ErrorKind::Machine, cause, format!("cannot {action} {}: {error}{cure}", path.display()))
     }
 
     pub(crate) fn damage(path: &Path, what: impl fmt::Display) -> Self {

@@ -157,14 +157,13 @@ fn describe(info: &JobInfo) -> String {
 
 fn removed(cleaned: &Cleaned, dry_run: bool) -> String {
     let verb = if dry_run { "Would remove" } else { "Removed" };
-    let head = format!(
-        "{verb} {} and {} of work files.\n",
-        count(cleaned.jobs.len() as u64, "job"),
-        ByteSize(cleaned.bytes)
-    );
-    let jobs = cleaned.jobs.iter().map(|job| format!("  job {job}\n"));
-    std::iter::once(head)
-        .chain(jobs)
-        .chain(cleaned.paths.iter().map(|path| format!("  {}\n", path.display())))
-        .collect()
+    let (jobs, bytes) = (count(cleaned.jobs.len() as u64, "job"), ByteSize(cleaned.bytes));
+    let mut text = format!("{verb} {jobs} and {bytes} of work files.\n");
+    text.extend(cleaned.jobs.iter().map(|job| format!("  job {job}\n")));
+    text.extend(cleaned.paths.iter().map(|path| format!("  {}\n", path.display())));
+    if !cleaned.recent_jobs.is_empty() {
+        text += "These unfinished jobs are too recent. To give them up and free their room, add --older-than 0s:\n";
+        text.extend(cleaned.recent_jobs.iter().map(|job| format!("  job {job}\n")));
+    }
+    text
 }

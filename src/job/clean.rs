@@ -24,6 +24,8 @@ pub struct Cleaned {
     pub paths: Vec<PathBuf>,
     /// The size of all that.
     pub bytes: u64,
+    /// Unfinished jobs that stay, with their files, only because they are younger than the age.
+    pub recent_jobs: Vec<String>,
 }
 
 impl Jobs {
@@ -65,6 +67,10 @@ impl Sweep<'_> {
         for id in self.state.ids()?.iter().filter(|id| key_of(id) == key) {
             match self.state.open(id) {
                 Ok(Some(job)) if self.spares(&job)? => needs_work |= job.is_unfinished(),
+                Ok(Some(job)) if job.is_unfinished() && job.changed_at() > self.before => {
+                    self.cleaned.recent_jobs.push(job.id);
+                    needs_work = true;
+                }
                 Ok(Some(job)) => {
                     work_dirs.extend(job.attempts().map(|attempt| attempt.work_dir.clone()));
                     self.job(job)?;
@@ -83,10 +89,8 @@ impl Sweep<'_> {
         if self.dry_run { Ok(()) } else { self.state.disk.remove_dir(dir) }
     }
 
+    /// Whether a job stays, but for an unfinished one that is merely recent.
     fn spares(&self, job: &Job) -> Result<bool> {
-        if job.changed_at() > self.before {
-            return Ok(true);
-        }
         if job.is_unfinished() {
             return match self.state.check_whole(job) {
                 Err(error) if error.kind() == ErrorKind::Decision => Ok(true),
@@ -95,7 +99,8 @@ impl Sweep<'_> {
         }
         // Until a watcher has filed the input, this job is its only proof that the input is built.
         let Command { once, inputs, .. } = &job.start().command;
-        Ok(*once && inputs.iter().flat_map(|input| &input.path).any(|path| path.exists()))
+        Ok(job.changed_at() > self.before
+            || *once && inputs.iter().flat_map(|input| &input.path).any(|path| path.exists()))
     }
 
     fn job(&mut self, job: Job) -> Result<()> {

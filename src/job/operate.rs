@@ -267,7 +267,7 @@ impl Jobs {
             _ => String::new(),
         };
         recover(&host, &mut job, verdict)?;
-        job.record(Step::Decided(Decision::now(action, detail)))?;
+        super::run::record_resumption(&host, &mut job, Step::Decided(Decision::now(action, detail)))?;
         let (command, key) = (job.start().command.clone(), key_of(&job.id).to_owned());
         super::run::proceed(&host, &command, &key, Some(job), None)
     }
@@ -281,7 +281,7 @@ impl Jobs {
         }
         let before = self.describe(id, &Catalog::default())?;
         let is_readable = before.as_ref().is_some_and(|info| info.started_at.is_some());
-        let undecided = self.state.ledger.update(|catalog| {
+        let release = |catalog: &mut Catalog| {
             check_untaken(id, catalog)?;
             if is_readable {
                 record_void(&self.state, id, catalog, String::new())?;
@@ -289,7 +289,13 @@ impl Jobs {
             let undecided = catalog.claim(id).filter(|claim| !claim.released).map_or(0, Claim::undecided);
             catalog.release(id);
             Ok(undecided)
-        })?;
+        };
+        let undecided = match self.state.ledger.update(release) {
+            Err(error) if error.cause().is_full_disk() && self.drop_work(id)? => {
+                self.state.ledger.update(release)
+            }
+            result => result,
+        }?;
         if undecided > 0 {
             self.monitor.note(&format!(
                 "this frees {} that the bank has had and may still pay: build them again only if it will not pay them",
@@ -304,6 +310,18 @@ impl Jobs {
         before.map(|info| JobInfo { state: State::Void, trouble: None, ..info }).ok_or_else(|| {
             Error::usage(format!("job {id} has no journal; the ledger has released its payments"))
         })
+    }
+
+    /// Removes the files of a job that never had a whole document, and returns whether it is such a job.
+    /// They may be what leaves no room to record that it is void.
+    fn drop_work(&self, id: &str) -> Result<bool> {
+        let _lock = self.lock(id)?;
+        let job = self.state.job(id)?;
+        if !job.is_unfinished() || job.seals().next().is_some() {
+            return Ok(false);
+        }
+        self.state.check_whole(&job)?;
+        self.state.tidy(&job, None).map(|()| true)
     }
 
     fn lock(&self, id: &str) -> Result<crate::storage::Lock> {

@@ -6,11 +6,13 @@ use super::drive::drive;
 use super::history::{Job, Start, State, Step};
 use super::outputs::{check_rejects_name, displaced};
 use super::publish::{is_surely_unpublished, recover};
+use super::state_dir::key_of;
 use super::workshop::{Bound, Workshop};
 use super::{Input, Summary, operate, replace, standing};
 use crate::document::Form;
 use crate::error::{Cause, Error, ErrorKind, Result};
 use crate::pipeline::{Checkpoint, Mark, asks_to_split};
+use crate::sort::Spill;
 
 /// Takes the command's lock and runs it.
 pub(super) fn build(host: &Host, command: &Command, inputs: Vec<Input>) -> Result<Summary> {
@@ -145,11 +147,28 @@ fn go_on(workshop: &Workshop, mut job: Job, is_retry: bool) -> Result<Option<Sum
         )));
     }
     if *job.attempt() != workshop.attempt() {
-        job.record(Step::Resumed(workshop.attempt()))?;
+        record_resumption(host, &mut job, Step::Resumed(workshop.attempt()))?;
     }
     let summary = drive(workshop, job, bound, &workshop.catalog(&form)?, checkpoint)?;
     // A job that has published all its parts is finished first, and then the changed input gets its own.
     Ok((is_same || finishes_only).then_some(summary))
+}
+
+/// Records a step that a resumed job starts with. If its own work files have filled the disk and it is now
+/// to keep them elsewhere or smaller, they make way for the record: the input gives them again.
+pub(super) fn record_resumption(host: &Host, job: &mut Job, step: Step) -> Result<()> {
+    let Err(error) = job.record(step.clone()) else { return Ok(()) };
+    let (earlier, work_dir) = (job.attempt(), host.state.work_dir(&host.resources, key_of(&job.id))?);
+    let gives_way = earlier.work_dir != work_dir || earlier.resources.disk != host.resources.disk;
+    let has_inputs =
+        job.start().command.inputs.iter().flat_map(|input| &input.path).all(|path| path.exists());
+    if !(error.cause().is_full_disk() && gives_way && has_inputs) {
+        return Err(error);
+    }
+    host.monitor.note("the disk is full; removing this job's work files to make room");
+    let labels = [host.budget.sort.label, host.budget.verdicts.label];
+    Spill::new(&host.state.disk, earlier.work_dir.clone(), None).keep_only(&labels, [])?;
+    job.record(step)
 }
 
 /// Whether the inputs still hold what the job has `seen` of them.

@@ -30,7 +30,6 @@ mod tests;
 mod verdicts;
 mod write;
 
-use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -342,11 +341,11 @@ impl<'a> Pipeline<'a> {
 
     /// Adds to a full disk's error how much room `what` needs.
     fn lacks_room(&self, error: Error, dir: &Path, (bytes, what): (u64, &str)) -> Error {
-        if !matches!(error.cause(), Cause::Io(io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)) {
+        if !error.cause().is_full_disk() {
             return error;
         }
         error.and(format!(
-            "About {bytes} bytes ({}) are needed in {} for {what}. Free them, or cap the work files with --disk, or move them with --work-dir.",
+            "About {bytes} bytes ({}) are needed in {} for {what}. If the work files are on that disk, --disk caps them and --work-dir moves them.",
             ByteSize(bytes),
             dir.display()
         ))

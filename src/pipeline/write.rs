@@ -146,6 +146,11 @@ impl Pipeline<'_> {
     }
 
     pub(super) fn lacks_room_to_write(&self, error: Error, written: &Written) -> Error {
+        let ledger = &self.tools.target.index_dir;
+        if error.message().contains(&*ledger.to_string_lossy()) {
+            let needed = self.intake().tally.payments * size_of::<crate::ledger::Entry>() as u64;
+            return self.lacks_room(error, ledger, (needed, "the ledger's index"));
+        }
         let needed = self.expected_bytes(written).saturating_sub(self.progress.written.bytes());
         self.lacks_room(error, parent(&self.tools.target.output), (needed, "the rest of the document"))
     }

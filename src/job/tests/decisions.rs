@@ -219,3 +219,14 @@ fn only_a_retry_finishes_a_job_whose_input_changed_between_parts() {
     assert_eq!(case.jobs(&machine.disk()).retry(&id).unwrap().job, Some(id));
     expected.check(&machine);
 }
+
+#[test]
+fn clean_names_the_unfinished_jobs_that_are_too_recent() {
+    let (case, machine) = (Case::plain(), machine(1));
+    let (result, _) = machine.strike(40, Mishap::DiskFull, |disk| case.build(disk));
+    assert!(result.unwrap_err().message().contains("free some room"));
+    let jobs = case.jobs(&machine.disk());
+    let spared = jobs.clean(Duration::from_secs(3600), false).unwrap();
+    assert_eq!((spared.recent_jobs.len(), spared.jobs.len(), spared.paths.len()), (1, 0, 0));
+    assert_eq!(jobs.clean(Duration::ZERO, false).unwrap().jobs, spared.recent_jobs);
+}
