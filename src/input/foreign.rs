@@ -8,7 +8,7 @@ pub(super) const UNPACK: &str = "unpack it first";
 const EXPORT: &str = "export the rows as CSV, JSON Lines or .xlsx";
 
 /// The first bytes of a kind of file, what to call it, and what to do.
-const SIGNATURES: [(&[u8], &str, &str); 10] = [
+const SIGNATURES: [(&[u8], &str, &str); 11] = [
     (
         b"\xD0\xCF\x11\xE0",
         "an old .xls workbook, or a workbook with a password",
@@ -21,6 +21,7 @@ const SIGNATURES: [(&[u8], &str, &str); 10] = [
     (b"PAR1\x15", "a Parquet file", EXPORT),
     (b"%PDF-", "a PDF file", EXPORT),
     (b"<?xml", "an XML document", EXPORT),
+    (b"<Document", "an XML document", EXPORT),
     (b"<!doctype", "a web page", SAVE_AS),
     (b"<html", "a web page", SAVE_AS),
 ];

@@ -61,6 +61,8 @@ impl Style {
             // Those from 27 on are East Asian.
             14..=17 | 22 | 27..=31 | 36 | 50..=58 => Self::Date,
             18..=21 | 32..=35 | 45 | 47 => Self::Time,
+            // The currency formats 5 to 8, 42 and 44 show the sign of whoever opens the workbook, so they
+            // state none. Excel spells them out in `numFmts`, and then that code counts.
             _ => Self::Number,
         }
     }
@@ -153,6 +155,14 @@ mod tests {
             let kind = currency(code).map(crate::input::CellKind::Money).unwrap_or_default();
             assert_eq!(kind.sign(), sign, "{code}");
         }
+    }
+
+    #[test]
+    fn a_built_in_currency_format_has_only_the_sign_that_the_workbook_spells_out() {
+        let xml = r#"<styleSheet><numFmts><numFmt numFmtId="44" formatCode="_(&quot;$&quot;* #,##0.00_)"/></numFmts>
+            <cellXfs><xf numFmtId="44"/><xf numFmtId="7"/><xf numFmtId="42"/></cellXfs></styleSheet>"#;
+        let styles = super::read(super::Stream::new(xml.as_bytes()), true).unwrap();
+        assert_eq!(styles, [Style::Money(*b"$  "), Style::Number, Style::Number]);
     }
 
     #[test]
