@@ -69,21 +69,25 @@ impl Confirm {
             format!(
                 "Read {}{news}.\n{}",
                 count(*reports, "report"),
-                jobs.iter().map(describe).collect::<String>()
+                jobs.iter().map(|job| describe(job, common)).collect::<String>()
             )
         });
         Ok(())
     }
 }
 
-fn describe(info: &JobInfo) -> String {
-    let mut text = format!("Job {} is {}: {}.\n", info.job, info.state, statuses(info));
+fn describe(info: &JobInfo, common: &Common) -> String {
+    let (job, has) = (info.job.as_str(), |status: Status| info.statuses[status.name()] > 0);
+    let mut text = format!("Job {job} is {}: {}.\n", info.state, statuses(info));
     text.extend(info.trouble.iter().map(|trouble| format!("  Note that {trouble}\n")));
-    if info.statuses[Status::Rejected.name()] > 0 {
-        text += &format!(
-            "  To fix and build again: paysort export {} --status rejected -o rejected.csv\n",
-            info.job
-        );
+    if has(Status::Rejected) {
+        let export = common.command_line(["export", job, "--status", "rejected", "-o", "rejected.csv"]);
+        text += &format!("  To fix and build again: {export}\n");
+    }
+    if has(Status::Unknown) && info.files.len() == 1 {
+        let accept = common.command_line(["jobs", "accept", job]);
+        text +=
+            &format!("  If the bank reports only what it rejects, record that it took the rest: {accept}\n");
     }
     text
 }
@@ -93,8 +97,18 @@ impl Export {
         let mut export = paysort::Export::default();
         (export.statuses, export.from, export.overwrite) = (self.status, self.from, self.overwrite);
         let exported = open(self.resources, common, terminal)?.export(&self.job, &export, &self.output)?;
-        terminal.show(&exported, |Exported { payments, path, .. }| {
-            format!("Wrote {} to {}.\n", count(*payments, "payment"), path.display())
+        terminal.show(&exported, |Exported { payments, path, flags, .. }| {
+            let mut text = format!("Wrote {} to {}.\n", count(*payments, "payment"), path.display());
+            if *payments > 0 && export.statuses == [Status::Rejected] {
+                let [rows, output] = [path, &path.with_extension("xml")].map(|it| it.display().to_string());
+                let words =
+                    ["build", &rows, "-o", &output].into_iter().chain(flags.iter().map(String::as_str));
+                text += &format!(
+                    "Fix its rows, and any date that has passed. Then: {}\n",
+                    common.command_line(words)
+                );
+            }
+            text
         });
         Ok(())
     }

@@ -55,6 +55,14 @@ impl Common {
         resources.state_dir.clone_from(&self.state_dir);
         resources
     }
+
+    /// A command for the user to paste. It keeps to this state folder, as another knows of no repeats.
+    fn command_line<'a>(&self, words: impl IntoIterator<Item = &'a str>) -> String {
+        let state_dir = self.state_dir.as_ref().map(|dir| dir.display().to_string());
+        let mut words = Vec::from_iter(words);
+        words.extend(state_dir.iter().flat_map(|dir| ["--state-dir", dir]));
+        format!("paysort {}", shlex::try_join(words).unwrap_or_default())
+    }
 }
 
 #[derive(Subcommand)]

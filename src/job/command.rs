@@ -7,7 +7,7 @@ use jiff::civil::Date;
 use jiff::fmt::temporal::Pieces;
 use jiff::{Timestamp, ZonedDateTime};
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use crate::error::{Error, Result};
 use crate::pipeline::Header;
@@ -48,6 +48,16 @@ pub(crate) fn resolve(path: &Path) -> Result<PathBuf> {
     Ok(resolved)
 }
 
+/// Those that are not at their defaults, in the order of their names.
+pub(super) fn given_settings(settings: &Settings) -> Map<String, Value> {
+    let (Value::Object(mut given), defaults) = (json!(settings), json!(Settings::default())) else {
+        unreachable!("settings are a struct")
+    };
+    given.retain(|name, value| defaults[name] != *value);
+    given.sort_keys();
+    given
+}
+
 impl Command {
     pub fn new(inputs: Vec<Origin>, output: &Path, mut settings: Settings) -> Result<Self> {
         if inputs.is_empty() {
@@ -85,12 +95,7 @@ impl Command {
     /// Names the job's lock and work folder, and ends its id.
     pub fn key(&self, state_dir: &Path) -> String {
         // Settings at their defaults are left out, so that a release that adds one finds the old jobs.
-        let (Value::Object(mut settings), defaults) = (json!(self.settings), json!(Settings::default()))
-        else {
-            unreachable!("settings are a struct")
-        };
-        settings.retain(|name, value| defaults[name] != *value);
-        settings.sort_keys();
+        let settings = given_settings(&self.settings);
         let inputs: Vec<_> = self.inputs.iter().map(|input| &input.path).collect();
         let identity = json!([state_dir.to_string_lossy(), inputs, self.output, settings]).to_string();
         format!("{:012x}", xxhash_rust::xxh3::xxh3_64(identity.as_bytes()) >> 16)

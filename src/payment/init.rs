@@ -4,8 +4,8 @@ use jiff::civil::Date;
 use toml::Value;
 
 use super::amount::NumberStyle;
-use super::headers::{did_you_mean, speaks_of_debits};
-use super::mapping::Mapping;
+use super::headers::speaks_of_debits;
+use super::mapping::{Doubt, Mapping, meaning};
 use super::{Field, Mode, Rules, written_cells};
 use crate::error::{Printable, Result};
 use crate::input::OwnedRow;
@@ -47,6 +47,7 @@ pub(crate) fn init_text(
     let rules = Rules::new(&settings, today, Mode::Convert)?;
     let mapping = Mapping::new(&rules, file, headers, sample)?;
     config.comment("Your bank's rules: sepa, dk, swiss, iso, or a file that extends one.");
+    config.comment("sepa writes ü as u. German banks take dk, which keeps umlauts.");
     config.key("profile", settings.profile.as_deref().unwrap_or("sepa"));
     config.dialect(&settings);
     config.styles(&rules, &mapping, sample);
@@ -54,6 +55,12 @@ pub(crate) fn init_text(
     config.map(&rules, &mapping, headers);
     config.values(&rules, &mapping, headers);
     Ok(config.0)
+}
+
+/// Whether a required field is nearly always a column, and not one value for the whole file.
+fn differs_by_row(field: &Field) -> bool {
+    use Field::*;
+    matches!(field, Amount | OtherName | OtherIban | MandateId | MandateDate)
 }
 
 #[derive(Default)]
@@ -148,11 +155,28 @@ impl Config {
                 self.key(field.name(rules.debit), header.as_str());
             }
         }
-        mapping.doubts.iter().for_each(|doubt| self.comment(&format!("NEEDED: {doubt}")));
+        for Doubt { words, likely } in &mapping.doubts {
+            self.comment(&format!("NEEDED: {words}"));
+            likely.iter().for_each(|(field, column)| self.optional(field.name(rules.debit), None, column));
+        }
+        for &field in mapping.missing.iter().filter(|field| differs_by_row(field)) {
+            self.needed(
+                field,
+                rules,
+                "Name its column here",
+                &mapping.hint(field.name(rules.debit), headers),
+            );
+        }
         let unused: Vec<_> = mapping.unused.iter().map(|&column| headers[column].as_str()).collect();
         if !unused.is_empty() {
             self.comment(&format!("Columns that no field uses: {}", unused.join(", ")));
         }
+    }
+
+    fn needed(&mut self, field: Field, rules: &Rules, cure: &str, hint: &str) {
+        let name = field.name(rules.debit);
+        self.comment(&format!("NEEDED: {name}{} is missing. {cure}{hint}", meaning(field, rules.debit)));
+        self.optional(name, None, if field == Field::Date { "next" } else { "" });
     }
 
     fn values(&mut self, rules: &Rules, mapping: &Mapping, headers: &[String]) {
@@ -163,13 +187,13 @@ impl Config {
         };
         self.0 += "\n# One value for each field that has no column.\n[set]\n";
         given(self, &rules.settings.set);
-        for &field in &mapping.missing {
-            let name = field.name(rules.debit);
-            let hint = did_you_mean(name, mapping.unused.iter().map(|&column| headers[column].as_str()));
-            self.comment(&format!(
-                "NEEDED: {name} is missing. Fill it in here, or name its column under [map]{hint}"
-            ));
-            self.optional(name, None, if field == Field::Date { "next" } else { "" });
+        for &field in mapping.missing.iter().filter(|field| !differs_by_row(field)) {
+            let hint = mapping.hint(field.name(rules.debit), headers);
+            self.needed(field, rules, "Fill it in here, or name its column under [map]", &hint);
+        }
+        if [Field::Remittance, Field::Reference].iter().all(|&field| !mapping.has_source(rules, field)) {
+            self.comment("What the other party reads on its statement:");
+            self.optional("remittance", None, "");
         }
         self.0 += "\n# The value of a column's empty cells.\n[default]\n";
         given(self, &rules.settings.default);

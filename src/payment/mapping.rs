@@ -37,8 +37,31 @@ pub(super) struct Mapping {
     pub missing: Vec<Field>,
     /// The fields that a doubt is about.
     doubted: u64,
-    /// What would let a column be misread or overlooked, each with its cure.
-    pub doubts: Vec<String>,
+    pub doubts: Vec<Doubt>,
+}
+
+/// What would let a column be misread or overlooked.
+pub(super) struct Doubt {
+    /// The problem and its cure.
+    pub words: String,
+    /// The field that it is about, and the column that is most likely meant for it.
+    pub likely: Option<(Field, String)>,
+}
+
+/// Which of the two parties a field speaks of, for those who do not think in debtors and creditors.
+pub(super) fn meaning(field: Field, debit: bool) -> &'static str {
+    match (field, debit) {
+        (Field::OwnName, _) => " (your own name)",
+        (Field::OwnIban, _) => " (your own account)",
+        (Field::OtherName, false) => " (who is paid)",
+        (Field::OtherName, true) => " (who is charged)",
+        (Field::OtherIban, false) => " (the account that is paid)",
+        (Field::OtherIban, true) => " (the account that is charged)",
+        (Field::Date, _) => " (a date, or `next` for the next day that the bank takes)",
+        (Field::CreditorId, _) => " (your SEPA creditor identifier)",
+        (Field::MandateDate, _) => " (the day on which the mandate was signed)",
+        _ => "",
+    }
 }
 
 impl Mapping {
@@ -117,7 +140,7 @@ impl Mapping {
         self.columns.iter().flatten().chain(self.joined.iter().flat_map(|(_, columns)| columns)).copied()
     }
 
-    fn has_source(&self, rules: &Rules, field: Field) -> bool {
+    pub fn has_source(&self, rules: &Rules, field: Field) -> bool {
         let constant = &rules.constants[field as usize];
         self.column(field).is_some() || constant.as_ref().is_some_and(|given| given.origin != Origin::BuiltIn)
     }
@@ -149,12 +172,22 @@ impl Mapping {
             [_, second, ..] => {
                 let columns = format!("the columns \"{header}\" and \"{}\"", headers[second]);
                 let cure = format!("rename one, or choose with --map {name}=COLUMN");
-                self.doubts.push(format!("{columns} both stand for {name}: {cure}"));
-                self.doubted |= field.bit();
+                self.doubt(field, header, format!("{columns} both stand for {name}: {cure}"));
             }
             [] => {}
         }
         Ok(())
+    }
+
+    fn doubt(&mut self, field: Field, likely: &str, words: String) {
+        self.doubted |= field.bit();
+        self.doubts.push(Doubt { words, likely: Some((field, likely.into())) });
+    }
+
+    /// "; did you mean ...?" with an unused column that may stand for a missing field, or nothing.
+    pub fn hint(&self, name: &str, headers: &[String]) -> String {
+        let unused = self.unused.iter().map(|&column| headers[column].as_str());
+        did_you_mean(name, unused.filter(|header| !is_first_name(header) && !is_last_name(header)))
     }
 
     /// A file of debits that is built as transfers pays those whom it should charge.
@@ -163,9 +196,10 @@ impl Mapping {
             return;
         }
         if let Some(header) = headers.iter().find(|header| speaks_of_debits(header)) {
-            self.doubts.push(format!(
+            let words = format!(
                 "the column \"{header}\" belongs to direct debits, but this job makes transfers. To collect the money add --format pain.008.001.08; to pay it out, as for refunds, add --map mandate_id="
-            ));
+            );
+            self.doubts.push(Doubt { words, likely: None });
         }
     }
 
@@ -183,8 +217,7 @@ impl Mapping {
             _ => return,
         };
         let name = field.name(rules.debit);
-        self.doubted |= field.bit();
-        self.doubts.push(format!(
+        self.doubt(field, &format!("{first}+{last}"), format!(
             "the first names in the column \"{first}\" would be left out. Join them with --map \"{name}={first}+{last}\", or leave them out with --map \"{name}={last}\""
         ));
     }
@@ -193,7 +226,7 @@ impl Mapping {
     fn doubt_unused(&mut self, rules: &Rules, headers: &[String], sample: &[OwnedRow]) {
         let open = Field::all(rules.debit).filter(|&field| !self.has_source(rules, field));
         let open: Vec<_> = open.filter(|field| !rules.mapped.contains_key(field)).collect();
-        for &column in &self.unused {
+        for column in self.unused.clone() {
             let header = &headers[column];
             let names_a_field =
                 field_of(header, rules.debit).is_some() || Field::named(header, !rules.debit).is_some();
@@ -209,8 +242,7 @@ impl Mapping {
                 None => continue,
             };
             let name = field.name(rules.debit);
-            self.doubted |= field.bit();
-            self.doubts.push(format!(
+            self.doubt(field, header, format!(
                 "the column \"{header}\" {reason}; did you mean {name}? Use it with --map \"{name}={header}\", or ignore it with --map {name}="
             ));
         }
@@ -221,20 +253,24 @@ impl Mapping {
         if rules.mode == Mode::Literal || (self.doubts.is_empty() && self.missing.is_empty()) {
             return Ok(());
         }
-        let unused = || self.unused.iter().map(|&column| headers[column].as_str());
         let mut error = Error::data(format!("the columns of {file} do not make a payment:"));
-        for doubt in &self.doubts {
-            error = error.and(format_args!("  {doubt}"));
+        for Doubt { words, likely } in &self.doubts {
+            error = error.and(format_args!("  {words}"));
+            // Until it is settled who pays whom, all else would name the wrong party's fields.
+            if likely.is_none() {
+                return Err(error);
+            }
         }
-        for name in self.missing.iter().map(|field| field.name(rules.debit)) {
-            error = error.and(format_args!("  no column for {name}{}", did_you_mean(name, unused())));
+        for &field in &self.missing {
+            let (name, meaning) = (field.name(rules.debit), meaning(field, rules.debit));
+            error = error.and(format_args!("  no column for {name}{meaning}{}", self.hint(name, headers)));
         }
         if self.missing.is_empty() {
             return Err(error);
         }
-        error = error.and(
-            "Name a column with --map FIELD=COLUMN, or give one value for all rows with --set FIELD=VALUE.",
-        );
-        Err(error.and(format_args!("Its columns are: {}", headers.join(", "))))
+        Err(error
+            .and("Name a column with --map FIELD=COLUMN, or give one value for all rows with --set FIELD=VALUE.")
+            .and("`paysort init INPUT` prints a config to fill in, so that you need say this only once.")
+            .and(format_args!("Its columns are: {}", headers.join(", "))))
     }
 }

@@ -10,9 +10,11 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
+use serde_json::Value;
 use tempfile::NamedTempFile;
 
 use super::build::Host;
+use super::command::given_settings;
 use super::history::{Job, Sealed};
 use super::{Finder, Jobs, PrivateFolder};
 use crate::document::Form;
@@ -20,6 +22,7 @@ use crate::error::{Cause, Error, ErrorKind, Result};
 use crate::input::Row;
 use crate::ledger::{Claim, Status};
 use crate::pipeline::{Inputs, Named, Opener, Rejects};
+use crate::settings::Settings;
 use crate::storage::parent;
 use selection::{Order, Selected, Selection};
 
@@ -47,6 +50,8 @@ pub struct Exported {
     pub payments: u64,
     /// Whether they come from the job's input, and so have all its columns.
     pub from_input: bool,
+    /// The flags with which `paysort build` reads the file as the job read its input.
+    pub flags: Vec<String>,
 }
 
 struct Exporter<'a> {
@@ -97,13 +102,40 @@ impl Jobs {
             }
         };
         let payments = sheet.publish(&exporter)?;
-        Ok(Exported { job: id.into(), path: output.into(), payments, from_input })
+        Ok(Exported {
+            job: id.into(),
+            path: output.into(),
+            payments,
+            from_input,
+            flags: flags(&job.start().command.settings),
+        })
     }
 }
 
 /// Whether another place to look would not help.
 fn is_machines(error: &Error) -> bool {
     error.kind() == ErrorKind::Machine && error.cause() != Cause::Other
+}
+
+/// The settings that hold for a job's exported rows too, as words of a command line.
+fn flags(settings: &Settings) -> Vec<String> {
+    // The export is UTF-8 and has no sheets, and the decisions on one document are not those on the next.
+    let (encoding, sheet, rejects, message_id, created_at, replace, repeats) = Default::default();
+    let lasting =
+        Settings { encoding, sheet, rejects, message_id, created_at, replace, repeats, ..settings.clone() };
+    let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
+    let mut words = Vec::new();
+    for (name, value) in given_settings(&lasting) {
+        let values = match &value {
+            Value::Object(pairs) => {
+                pairs.iter().map(|(field, value)| format!("{field}={}", text(value))).collect()
+            }
+            Value::Array(items) => items.iter().map(text).collect(),
+            single => vec![text(single)],
+        };
+        words.extend(values.into_iter().flat_map(|value| [format!("--{}", name.replace('_', "-")), value]));
+    }
+    words
 }
 
 impl Exporter<'_> {
