@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::Common;
 use super::flags::JobFlags;
-use super::terminal::{Terminal, count};
+use super::terminal::{Terminal, count, detail};
 
 #[derive(Args)]
 #[command(after_help = super::EXIT_STATUSES)]
@@ -130,7 +130,7 @@ fn describe(summary: &Summary, noun: &str) -> String {
         Some(job) => format!("Job {job} is done.\n"),
         None => "All checks have passed. No document was written.\n".into(),
     };
-    let mut line = |label: &str, value: String| text += &format!("  {label:<10} {value}\n");
+    let mut line = |label: &str, value: String| text += &detail(label, &value);
     for file in summary.files.iter().take(LISTED_FILES) {
         let id = if noun == "row" { String::new() } else { format!(", message {}", file.message_id) };
         line(

@@ -11,7 +11,7 @@ use serde_json::json;
 use super::Common;
 use super::build::show_summary;
 use super::flags::ResourceFlags;
-use super::terminal::{Terminal, count};
+use super::terminal::{Terminal, count, detail};
 
 #[derive(Subcommand)]
 pub(super) enum Command {
@@ -125,11 +125,7 @@ fn table(jobs: &[JobInfo]) -> String {
 
 fn describe(info: &JobInfo) -> String {
     let mut text = format!("Job {} is {}.\n", info.job, info.state);
-    let mut line = |label: &str, value: &str| {
-        if !value.is_empty() {
-            let _ = writeln!(text, "  {label:<10} {}", value.replace('\n', " "));
-        }
-    };
+    let mut line = |label: &str, value: &str| text += &detail(label, value);
     line("trouble", info.trouble.as_deref().unwrap_or_default());
     line("started", info.started_at.as_deref().unwrap_or_default());
     line("format", info.format.map_or("", |format| format.name()));
@@ -148,9 +144,8 @@ fn describe(info: &JobInfo) -> String {
     line("total", &totals(info));
     line("statuses", &statuses(info));
     for decision in &info.decisions {
-        let detail =
-            if decision.detail.is_empty() { String::new() } else { format!(": {}", decision.detail) };
-        line("decision", &format!("{} by {} at {}{detail}", decision.action, decision.user, decision.at));
+        let about = if decision.detail.is_empty() { String::new() } else { format!(": {}", decision.detail) };
+        line("decision", &format!("{} by {} at {}{about}", decision.action, decision.user, decision.at));
     }
     text
 }

@@ -104,3 +104,8 @@ fn is_ignored(signal: i32) -> bool {
 pub(super) fn count(number: u64, noun: &str) -> String {
     format!("{} {noun}{}", indicatif::HumanCount(number), if number == 1 { "" } else { "s" })
 }
+
+/// One line below a heading, or nothing if there is no value.
+pub(super) fn detail(label: &str, value: &str) -> String {
+    if value.is_empty() { String::new() } else { format!("  {label:<10} {}\n", value.replace('\n', " ")) }
+}

@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::build::Host;
-use super::history::{Action, Decision, Job, Step};
+use super::history::{Job, Step};
+use super::state::{Action, Decision};
 use super::{operate, replace, standing};
 use crate::error::{Cause, Count, Error, ErrorKind, Result};
 use crate::ledger::{Claim, ClaimedMessage};

@@ -64,7 +64,7 @@ impl Sweep<'_> {
     /// Sweeps the jobs of a locked command, and its work folders unless one of them can go on.
     fn command(&mut self, key: &str, work_dir: PathBuf) -> Result<()> {
         let (mut work_dirs, mut needs_work) = (BTreeSet::from([work_dir]), false);
-        for id in self.state.ids()?.iter().filter(|id| key_of(id) == key) {
+        for id in &self.state.ids_of(key)? {
             match self.state.open(id) {
                 Ok(Some(job)) if self.spares(&job)? => needs_work |= job.is_unfinished(),
                 Ok(Some(job)) if job.is_unfinished() && job.changed_at() > self.before => {

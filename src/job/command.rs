@@ -92,6 +92,11 @@ impl Command {
         Ok(command)
     }
 
+    /// Where it stages and publishes files.
+    pub fn output_folders(&self) -> impl Iterator<Item = &Path> {
+        [&self.output].into_iter().chain(&self.settings.rejects).map(|path| parent(path))
+    }
+
     /// Names the job's lock and work folder, and ends its id.
     pub fn key(&self, state_dir: &Path) -> String {
         // Settings at their defaults are left out, so that a release that adds one finds the old jobs.

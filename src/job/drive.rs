@@ -1,10 +1,11 @@
 //! Takes a job from where it stands to its end: make and seal, claim, publish.
 
 use super::claim::claim;
-use super::history::{Job, State, Step};
+use super::history::{Job, Step};
 use super::outputs::publish_rejects;
 use super::publish::{is_surely_unpublished, publish};
 use super::seal::seal;
+use super::state::State;
 use super::state_dir::StateDir;
 use super::workshop::{Bound, Workshop};
 use super::{Summary, operate};
@@ -82,7 +83,7 @@ fn advance(
     publish_rejects(host, command, target)?;
     publish(host, job)?;
     summary.warnings.iter().for_each(|warning| host.monitor.note(warning));
-    Ok(Summary { state: Some(job.state().0), ..summary })
+    Ok(Summary { state: Some(job.state()), ..summary })
 }
 
 /// Runs the pipeline, and makes sure that what it has read was the input.
@@ -113,7 +114,7 @@ fn record_failure(job: &mut Job, error: Error, progress: u64) -> Error {
         let _ = job.record(Step::Failed { message: error.message().into(), progress });
     }
     let id = &job.id;
-    error.and(match job.state().0 {
+    error.and(match job.state() {
         State::NeedsReview => format!(
             "That is the third failure with no progress. Mend the cause, then run `paysort jobs retry {id}`."
         ),

@@ -4,14 +4,14 @@
 //! Started ─► Sealed ─► (the ledger's claim) ─► Intent ─► (rename) ─► Published ... ─► Done
 //! ```
 
-use std::fmt;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Summary;
 use super::command::Command;
+use super::state::Condition;
+use super::{Action, Decision, DocumentInfo, State, Summary};
 use crate::error::{Cause, Error, Result};
 use crate::ledger::{Index, Usage};
 use crate::pipeline::{Header, Mark};
@@ -20,82 +20,6 @@ use crate::storage::{Disk, Extent, Journal, Stored, parent};
 
 /// After this many failures in a row with no progress, trying again is a person's decision.
 const MOST_FAILURES: usize = 3;
-
-/// Where a job stands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum State {
-    /// At work, or interrupted. The same command resumes it.
-    Running,
-    /// The machine failed. The same command resumes it.
-    Failed,
-    /// The document is published, and the bank has not answered for every payment.
-    Generated,
-    /// The bank has taken every payment.
-    Confirmed,
-    /// The bank has answered for every payment, and rejected some.
-    PartlyRejected,
-    /// The bank has rejected every payment.
-    Rejected,
-    /// It cannot be known whether the document left, or the job cannot go on.
-    NeedsReview,
-    /// Its payments may be built again.
-    Void,
-}
-
-impl fmt::Display for State {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
-/// What a person can decide.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Action {
-    /// Go on: what was in doubt has not left.
-    Retry,
-    /// The bank has taken the document.
-    Accept,
-    /// The document was never sent.
-    Void,
-    /// Void an earlier job, and take its place.
-    Replace,
-    /// Leave out payments that earlier jobs hold.
-    SkipRepeats,
-    /// Pay again what earlier jobs hold.
-    AllowRepeats,
-}
-
-impl fmt::Display for Action {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
-/// A person's decision, as it is recorded.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Decision {
-    /// What was decided.
-    pub action: Action,
-    /// The login name and the user id of the process.
-    pub user: String,
-    /// When, in RFC 3339.
-    pub at: String,
-    /// Which jobs or how many payments it concerned.
-    pub detail: String,
-}
-
-impl Decision {
-    pub(crate) fn now(action: Action, detail: impl Into<String>) -> Self {
-        let name = ["SUDO_USER", "USER", "LOGNAME"].into_iter().find_map(|name| std::env::var(name).ok());
-        let user =
-            format!("{} (uid {})", name.as_deref().unwrap_or("unknown"), rustix::process::getuid().as_raw());
-        Self { action, user, at: format!("{:.0}", Timestamp::now()), detail: detail.into() }
-    }
-}
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Start {
@@ -137,6 +61,11 @@ pub(crate) struct Sealed {
 }
 
 impl Sealed {
+    /// Each document, with what it must hold.
+    pub fn documents(&self) -> impl Iterator<Item = (&DocumentInfo, Extent)> {
+        self.summary.files.iter().zip(self.extents.iter().copied())
+    }
+
     /// The summary of a run that finds all the work done.
     pub fn resumed_summary(&self) -> Summary {
         Summary { resumed_rows: self.summary.rows, passes: 0, ..self.summary.clone() }
@@ -303,7 +232,7 @@ impl Job {
 
     /// Neither done nor void.
     pub fn is_unfinished(&self) -> bool {
-        !self.is_done() && self.state().0 != State::Void
+        !self.is_done() && self.state() != State::Void
     }
 
     pub fn is_discarded(&self) -> bool {
@@ -322,26 +251,27 @@ impl Job {
         self.decisions().any(|decision| decision.action == action)
     }
 
-    /// The state as far as the journal knows it, and what is wrong if anything is.
-    pub fn state(&self) -> (State, Option<&str>) {
+    /// The state as far as the journal knows it.
+    pub fn state(&self) -> State {
+        self.condition().state
+    }
+
+    pub fn condition(&self) -> Condition {
         if self.is_discarded() || self.has_decided(Action::Void) {
-            return (State::Void, None);
+            return State::Void.into();
         }
         if self.is_done() {
-            return (
-                if self.has_decided(Action::Accept) { State::Confirmed } else { State::Generated },
-                None,
-            );
+            return if self.has_decided(Action::Accept) { State::Confirmed } else { State::Generated }.into();
         }
         let mut troubles = self.steps().rev().filter(|step| !matches!(step, Step::Resumed(_)));
         match troubles.next() {
-            Some(Step::Doubted { why }) => (State::NeedsReview, Some(why)),
+            Some(Step::Doubted { why }) => State::NeedsReview.because(why),
             Some(Step::Failed { message, progress }) => {
                 let is_no_further = |step: &&Step| matches!(step, Step::Failed { progress: earlier, .. } if earlier >= progress);
                 let is_stuck = 1 + troubles.take_while(is_no_further).count() >= MOST_FAILURES;
-                (if is_stuck { State::NeedsReview } else { State::Failed }, Some(message))
+                if is_stuck { State::NeedsReview } else { State::Failed }.because(message)
             }
-            _ => (State::Running, None),
+            _ => State::Running.into(),
         }
     }
 
@@ -356,7 +286,7 @@ impl Job {
 
     /// The error that asks a person to decide on this job.
     pub fn review_error(&self) -> Error {
-        let (id, why) = (&self.id, self.state().1.unwrap_or_default());
+        let (id, why) = (&self.id, self.condition().trouble.unwrap_or_default());
         let go_on = match self.published_parts() {
             Some(parts) => format!(
                 "`paysort jobs retry {id}` to publish it\nThe job has published {parts} already, so do not build its input anew."

@@ -9,9 +9,10 @@ use jiff::Timestamp;
 use serde::Serialize;
 
 use super::build::Host;
-use super::history::{Action, Decision, Job, State, Step};
+use super::history::{Job, Step};
 use super::publish::{Fate, fate, is_surely_unpublished, recover};
 use super::standing::{check_unclashed, check_untaken, check_voidable, state_of, statuses_of};
+use super::state::{Action, Condition, Decision, State};
 use super::state_dir::{StateDir, key_of};
 use super::{DocumentInfo, Summary};
 use crate::error::{Cause, Count, Error, Result};
@@ -63,13 +64,12 @@ pub(super) fn record_void(state: &StateDir, id: &str, catalog: &Catalog, detail:
     let _lock = state.lock(key_of(id))?;
     let mut job = state.job(id)?;
     check_voidable(&state.disk, &job, catalog)?;
-    match job.state().0 {
+    match job.state() {
         State::Void if !catalog.claim(id).is_some_and(Claim::is_with_bank) => job.secure(&state.disk)?,
         _ => job.record(Step::Decided(Decision::now(Action::Void, detail)))?,
     }
     // The work folder belongs to the command, and a later job of it may be using it.
-    let is_latest =
-        state.ids()?.iter().rfind(|other| key_of(other) == key_of(id)).is_some_and(|latest| latest == id);
+    let is_latest = state.latest_id(key_of(id))?.is_some_and(|latest| latest == id);
     if is_latest && !job.is_done() { state.tidy(&job, None) } else { Ok(()) }
 }
 
@@ -164,7 +164,7 @@ impl Jobs {
             Err(error) => return Err(error),
         };
         let command = &job.start().command;
-        (info.state, info.trouble) = state_of(&job, catalog);
+        Condition { state: info.state, trouble: info.trouble } = state_of(&job, catalog);
         info.started_at = Timestamp::from_second(job.started_at()).ok().map(|time| time.to_string());
         (info.format, info.output) = (Some(command.settings.format), Some(command.output.clone()));
         info.inputs = command.inputs.iter().map(|input| input.name.clone()).collect();
@@ -207,7 +207,7 @@ impl Jobs {
     pub fn accept(&self, id: &str) -> Result<JobInfo> {
         let _lock = self.lock(id)?;
         let (mut job, catalog) = (self.state.take_over(self.state.job(id)?)?, self.state.catalog()?);
-        let (state, was_void) = (state_of(&job, &catalog).0, job.state().0 == State::Void);
+        let (state, was_void) = (state_of(&job, &catalog).state, job.state() == State::Void);
         if state == State::Void || (!was_void && is_surely_unpublished(&self.state.disk, &job)?) {
             return Err(Error::usage(format!("job {id} is {state}: the bank cannot have it")));
         }

@@ -31,16 +31,9 @@ pub(super) fn displaced(host: &Host, command: &Command, parts: Option<usize>) ->
     let (disk, output) = (&host.state.disk, &command.output);
     check_folder(host, output)?;
     let mut displaced = Vec::new();
-    if let Some(sealed) = command
-        .settings
-        .replace
-        .as_ref()
-        .map(|id| host.state.job(id))
-        .transpose()?
-        .as_ref()
-        .and_then(Job::sealed)
-    {
-        for (file, &extent) in sealed.summary.files.iter().zip(&sealed.extents) {
+    let replaced = command.settings.replace.as_ref().map(|id| host.state.job(id)).transpose()?;
+    if let Some(sealed) = replaced.as_ref().and_then(Job::sealed) {
+        for (file, extent) in sealed.documents() {
             displaced.extend(disk.holds(&file.path, extent)?.then(|| file.path.clone()));
         }
         displaced.extend(sealed.summary.manifest.clone().filter(|_| !displaced.is_empty()));
@@ -85,8 +78,8 @@ pub(super) fn tell_displaced(Host { state, monitor, .. }: &Host, job: &Job, seal
     let catalog = state.ledger.catalog().unwrap_or_default();
     for claim in catalog.live_claims(&[Some(&job.id)]).into_iter().rev().filter(|claim| !claim.accepted) {
         let (id, Ok(Some(old))) = (&claim.job, state.open(&claim.job)) else { continue };
-        let files = old.sealed().into_iter().flat_map(|its| its.summary.files.iter().zip(&its.extents));
-        for (part, (file, &extent)) in files.enumerate() {
+        let files = old.sealed().into_iter().flat_map(Sealed::documents);
+        for (part, (file, extent)) in files.enumerate() {
             if paths.remove(&file.path)
                 && !claim.answers.messages.contains(&part)
                 && state.disk.holds(&file.path, extent).unwrap_or(false)

@@ -3,9 +3,10 @@
 use super::build::Host;
 use super::command::Command;
 use super::drive::drive;
-use super::history::{Job, Start, State, Step};
+use super::history::{Job, Start, Step};
 use super::outputs::{check_rejects_name, displaced};
 use super::publish::{is_surely_unpublished, recover};
+use super::state::State;
 use super::state_dir::key_of;
 use super::workshop::{Bound, Workshop};
 use super::{Input, Summary, operate, replace, standing};
@@ -25,7 +26,7 @@ pub(super) fn build(host: &Host, command: &Command, inputs: Vec<Input>) -> Resul
     }
     if let Some(job) = latest.as_mut().filter(|job| job.is_unfinished()) {
         // A watcher counts the failures itself.
-        if job.state().0 == State::NeedsReview && !job.is_doubted() && !command.once {
+        if job.state() == State::NeedsReview && !job.is_doubted() && !command.once {
             return Err(job.review_error());
         }
         recover(host, job, None)?;
@@ -90,7 +91,7 @@ fn start(workshop: &Workshop, key: &str) -> Result<Summary> {
 fn go_on(workshop: &Workshop, mut job: Job, is_retry: bool) -> Result<Option<Summary>> {
     let Workshop { host, command, .. } = *workshop;
     let (state, work_dir) = (&host.state, Some(workshop.spill.dir()));
-    if job.state().0 == State::Void {
+    if job.state() == State::Void {
         return operate::finish_void(state, &job, work_dir).map(|()| None);
     }
     if job.is_done() {
@@ -121,7 +122,7 @@ fn go_on(workshop: &Workshop, mut job: Job, is_retry: bool) -> Result<Option<Sum
     if let Some(sealed) = job.sealed().filter(|_| job.is_done()) {
         let catalog = workshop.catalog(&form)?;
         standing::check_unclashed([job.id.as_str()], &catalog)?;
-        let state = Some(standing::state_of(&job, &catalog).0);
+        let state = Some(standing::state_of(&job, &catalog).state);
         return Ok(is_same.then(|| Summary { state, already_done: true, ..sealed.resumed_summary() }));
     }
     if !is_same && is_surely_unpublished(&state.disk, &job)? {
@@ -182,7 +183,7 @@ fn is_unchanged(host: &Host, (_, _, inputs): Bound, seen: Option<Mark>) -> Resul
 
 fn is_in_place(host: &Host, job: &Job) -> Result<bool> {
     let (Some(sealed), disk) = (job.sealed(), &host.state.disk) else { return Ok(false) };
-    for (file, &extent) in sealed.summary.files.iter().zip(&sealed.extents) {
+    for (file, extent) in sealed.documents() {
         if !disk.holds(&file.path, extent)? {
             return Ok(false);
         }

@@ -2,8 +2,9 @@
 
 use super::claim::allowed_repeats;
 use super::command::Command;
-use super::history::{Action, Decision, Job, Sealed, Step};
+use super::history::{Job, Sealed, Step};
 use super::outputs::{displaced, manifest_path, nothing_to_pay, part_path, publish_rejects};
+use super::state::{Action, Decision};
 use super::workshop::Workshop;
 use super::{DocumentInfo, Summary};
 use crate::error::{Count, Error, Result};

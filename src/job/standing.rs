@@ -2,21 +2,22 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::history::{Job, State};
+use super::history::Job;
+use super::state::{Condition, State};
 use crate::error::{Count, Error, Result};
 use crate::ledger::{Catalog, Claim, Counts, Status};
 use crate::storage::Disk;
 
-/// A job's state, and what is wrong if anything is.
-pub(super) fn state_of(job: &Job, catalog: &Catalog) -> (State, Option<String>) {
-    let (state, trouble) = job.state();
-    match catalog.claim(&job.id) {
-        Some(claim) if !claim.clashes.is_empty() => (State::NeedsReview, Some(describe_clashes(claim))),
-        Some(claim) if state == State::Void && claim.is_with_bank() => {
-            (answered_state(claim.counts()), Some("it was made void, but the bank has payments of it".into()))
+pub(super) fn state_of(job: &Job, catalog: &Catalog) -> Condition {
+    let (journal, id) = (job.condition(), &job.id);
+    let is_void = journal.state == State::Void;
+    match catalog.claim(id) {
+        Some(claim) if !claim.clashes.is_empty() => State::NeedsReview.because(describe_clashes(claim)),
+        Some(claim) if is_void && claim.is_with_bank() => {
+            answered_state(claim.counts()).because("it was made void, but the bank has payments of it")
         }
-        Some(claim) if state != State::Void && job.is_done() => {
-            let (counts, id) = (claim.counts(), &job.id);
+        Some(claim) if !is_void && job.is_done() => {
+            let counts = claim.counts();
             let trouble = (counts[Status::Held] > 0).then(|| {
                 format!(
                     "the bank has rejected {} as duplicates, so an earlier copy may have been paid. \
@@ -24,9 +25,9 @@ pub(super) fn state_of(job: &Job, catalog: &Catalog) -> (State, Option<String>) 
                     Count(counts[Status::Held], "payment")
                 )
             });
-            (answered_state(counts), trouble)
+            Condition { state: answered_state(counts), trouble }
         }
-        _ => (state, trouble.map(String::from)),
+        _ => journal,
     }
 }
 
@@ -73,7 +74,7 @@ pub(super) fn check_unclashed<'a>(jobs: impl IntoIterator<Item = &'a str>, catal
 /// Fails unless the payments that a job holds can be left to it.
 pub(super) fn check_reliable(job: &Job, claim: &Claim) -> Result<()> {
     let id = &job.id;
-    let cure = match job.state().0 {
+    let cure = match job.state() {
         State::Void if !claim.is_with_bank() => format!("Finish giving it up with `paysort jobs void {id}`"),
         _ if job.is_unfinished() => {
             format!("Finish it with `paysort jobs retry {id}`, or give it up with `paysort jobs void {id}`")
@@ -89,7 +90,7 @@ pub(super) fn check_reliable(job: &Job, claim: &Claim) -> Result<()> {
 /// Who gives up an unfinished job thinks of the parts that are missing, not of those that have left.
 fn check_parts_in_place(disk: &Disk, job: &Job) -> Result<()> {
     let Some(sealed) = job.seals().last().filter(|_| job.is_unfinished()) else { return Ok(()) };
-    for (file, &extent) in sealed.summary.files.iter().zip(&sealed.extents).take(job.published()) {
+    for (file, extent) in sealed.documents().take(job.published()) {
         if !disk.holds(&file.path, extent)? {
             let (id, path) = (&job.id, file.path.display());
             return Err(Error::decision(format!(
@@ -104,7 +105,7 @@ fn check_parts_in_place(disk: &Disk, job: &Job) -> Result<()> {
 pub(super) fn check_voidable(disk: &Disk, job: &Job, catalog: &Catalog) -> Result<()> {
     check_parts_in_place(disk, job)?;
     match catalog.claim(&job.id) {
-        None if job.state().0 == State::Confirmed => Err(taken(&job.id)),
+        None if job.state() == State::Confirmed => Err(taken(&job.id)),
         _ => check_untaken(&job.id, catalog),
     }
 }

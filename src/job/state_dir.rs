@@ -11,7 +11,6 @@ use std::path::{Path, PathBuf};
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::command::Command;
 use super::history::{Job, Start, Step};
 use crate::error::{Error, Result};
 use crate::ledger::{Catalog, Ledger};
@@ -139,7 +138,7 @@ impl StateDir {
 
     pub fn lock(&self, key: &str) -> Result<Lock> {
         self.try_lock(key)?.ok_or_else(|| {
-            let job = self.ids().unwrap_or_default().into_iter().rfind(|id| key_of(id) == key);
+            let job = self.latest_id(key).unwrap_or_default();
             Error::machine(format!(
                 "another process holds job {}: wait for it to end",
                 job.as_deref().unwrap_or(key)
@@ -150,6 +149,15 @@ impl StateDir {
     /// From the oldest on.
     pub fn ids(&self) -> Result<Vec<String>> {
         self.disk.list(&self.root.join("jobs"))
+    }
+
+    /// The jobs of one command, from the oldest on.
+    pub fn ids_of(&self, key: &str) -> Result<Vec<String>> {
+        Ok(self.ids()?.into_iter().filter(|id| key_of(id) == key).collect())
+    }
+
+    pub fn latest_id(&self, key: &str) -> Result<Option<String>> {
+        Ok(self.ids_of(key)?.pop())
     }
 
     pub fn job_dir(&self, id: &str) -> PathBuf {
@@ -180,7 +188,7 @@ impl StateDir {
 
     /// The last job of a command, fit to act on. Call it with the command's lock.
     pub fn latest(&self, key: &str) -> Result<Option<Job>> {
-        for id in self.ids()?.iter().rev().filter(|id| key_of(id) == key) {
+        for id in self.ids_of(key)?.iter().rev() {
             match self.open(id)? {
                 Some(job) if job.is_discarded() => self.discard(job)?,
                 Some(job) => return self.take_over(job).map(Some),
@@ -214,7 +222,7 @@ impl StateDir {
     pub fn create_job(&self, key: &str, start: Start, is_claimed: impl Fn(&str) -> bool) -> Result<Job> {
         // Ids of one command must ascend, also within a second and if the clock is set back.
         const TIME: &str = "%Y%m%d-%H%M%S";
-        let last = self.ids()?.into_iter().rfind(|id| key_of(id) == key).unwrap_or_default();
+        let last = self.latest_id(key)?.unwrap_or_default();
         let last = last
             .get(..15)
             .and_then(|time| Timestamp::strptime(format!("{TIME}%z"), format!("{time}+0000")).ok());
@@ -228,16 +236,10 @@ impl StateDir {
 
     /// The files of a job that are of no use once it has ended.
     pub fn litter(&self, job: &Job) -> Result<Vec<PathBuf>> {
-        let (command, mut litter) = (&job.start().command, Vec::new());
-        let mut add = |dir: &Path, is_litter: &dyn Fn(&str) -> bool| {
-            litter.extend(
-                self.disk.list(dir)?.iter().filter(|name| is_litter(name)).map(|name| dir.join(name)),
-            );
-            Ok::<_, Error>(())
-        };
-        let staged = Target::staged_prefix(&job.id);
-        for output in [&command.output].into_iter().chain(&command.settings.rejects) {
-            add(parent(output), &|name| name.starts_with(&staged))?;
+        let (staged, mut litter) = (Target::staged_prefix(&job.id), Vec::new());
+        for dir in job.start().command.output_folders() {
+            let names = self.disk.list(dir)?;
+            litter.extend(names.iter().filter(|name| name.starts_with(&staged)).map(|name| dir.join(name)));
         }
         litter.dedup();
         litter.extend(self.unclaimed_files(job)?.iter().map(|name| self.ledger.dir().join(name)));
@@ -286,8 +288,7 @@ impl StateDir {
     pub fn forget(&self, job: Job) -> Result<()> {
         self.tidy(&job, Some(&job.attempt().work_dir))?;
         // Only the journal knows of those files, so they must not come back without it.
-        let Command { output, settings, .. } = &job.start().command;
-        let outputs = [output].into_iter().chain(&settings.rejects).map(|path| parent(path));
+        let outputs = job.start().command.output_folders();
         // The work folder is found by the name of its lock.
         for dir in outputs.chain([self.ledger.dir(), &self.root.join("locks")]) {
             if self.disk.exists(dir)? {

@@ -20,7 +20,9 @@ pub(super) struct RemarkWriter {
     file: Option<File>,
     written: u32,
     buffer: Vec<u8>,
-    last: (String, u32),
+    /// A text that is repeated in a row is kept once.
+    last_text: String,
+    last_place: u32,
 }
 
 impl RemarkWriter {
@@ -29,7 +31,7 @@ impl RemarkWriter {
         let file =
             disk.exists(job_dir)?.then(|| disk.open(&job_dir.join(NAME), Access::Update)).transpose()?;
         file.iter().try_for_each(|file| file.set_len(committed.into()))?;
-        Ok(Self { file, written: committed, buffer: Vec::new(), last: Default::default() })
+        Ok(Self { file, written: committed, buffer: Vec::new(), last_text: String::new(), last_place: 0 })
     }
 
     /// Gives the remark's place, or 0 if it is empty or past the 4 GiB that a job keeps.
@@ -38,18 +40,18 @@ impl RemarkWriter {
         if text.is_empty() || self.file.is_none() || self.written > u32::MAX - 2 * BUFFER_BYTES as u32 {
             return Ok(0);
         }
-        if text != self.last.0 {
+        if text != self.last_text {
             if self.written == 0 && self.buffer.is_empty() {
                 self.buffer.extend(MAGIC);
             }
-            self.last = (text.into(), self.written + self.buffer.len() as u32);
+            (self.last_text, self.last_place) = (text.into(), self.written + self.buffer.len() as u32);
             self.buffer.extend(bytemuck::bytes_of(&[text.len() as u32, crc32fast::hash(text.as_bytes())]));
             self.buffer.extend(text.as_bytes());
             if self.buffer.len() >= BUFFER_BYTES {
                 self.flush()?;
             }
         }
-        Ok(self.last.1)
+        Ok(self.last_place)
     }
 
     /// Gives the file's length.

@@ -71,7 +71,9 @@ impl StatusFile {
 /// Reads the statuses of one claim. Neighbouring places share a read.
 pub(crate) struct Statuses {
     file: Option<StatusFile>,
-    page: (Option<u64>, Page),
+    /// The number of the page that was read last.
+    loaded: Option<u64>,
+    page: Page,
     released: bool,
     accepted: bool,
 }
@@ -79,7 +81,7 @@ pub(crate) struct Statuses {
 impl Statuses {
     /// The bank's statement that counts, for its reason and its remark.
     pub fn statement(&mut self, place: u32) -> Result<Statement> {
-        let (Some(file), (loaded, page)) = (&self.file, &mut self.page) else {
+        let Self { file: Some(file), loaded, page, .. } = self else {
             return Ok(Statement::default());
         };
         let number = u64::from(place) / PAGE_PLACES as u64;
@@ -116,7 +118,8 @@ impl Ledger {
         match claim.answers.file.as_deref().map(open).transpose() {
             Ok(file) => Ok(Statuses {
                 file,
-                page: Default::default(),
+                loaded: None,
+                page: Page::default(),
                 released: claim.released,
                 accepted: claim.accepted,
             }),

@@ -11,6 +11,7 @@
 
 use std::path::Path;
 
+use fixedbitset::FixedBitSet;
 use serde::{Deserialize, Serialize};
 
 use super::counters::{Counter, CounterId, Counters};
@@ -211,22 +212,22 @@ impl Ledger {
 #[derive(Default)]
 struct RejectedLines {
     window: Option<u32>,
-    bits: Vec<u8>,
+    bits: FixedBitSet,
 }
 
 impl RejectedLines {
     fn contains(&mut self, ledger: &Ledger, claim: &Claim, line: u32) -> Result<bool> {
-        let place = |line: u32| ((line % WINDOW_LINES / 8) as usize, 1 << (line % 8));
+        let place = |line: u32| (line % WINDOW_LINES) as usize;
         let window = line / WINDOW_LINES;
         if self.window.replace(window) != Some(window) {
-            self.bits = vec![0; WINDOW_LINES as usize / 8];
+            self.bits = FixedBitSet::with_capacity(WINDOW_LINES as usize);
             ledger.visit_payments(claim, |entry, status| {
                 if status == Status::Rejected && entry.line / WINDOW_LINES == window {
-                    self.bits[place(entry.line).0] |= place(entry.line).1;
+                    self.bits.insert(place(entry.line));
                 }
                 Ok(())
             })?;
         }
-        Ok(self.bits[place(line).0] & place(line).1 != 0)
+        Ok(self.bits.contains(place(line)))
     }
 }

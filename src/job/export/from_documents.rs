@@ -66,10 +66,8 @@ impl Column {
 impl Exporter<'_> {
     /// `None` unless each is found as it was written.
     pub(super) fn find_documents(&self) -> Result<Option<Vec<PathBuf>>> {
-        let files = self.sealed.summary.files.iter().zip(&self.sealed.extents);
-        files
-            .map(|(file, &extent)| self.finder.by_content(extent, std::slice::from_ref(&file.path)))
-            .collect()
+        let files = self.sealed.documents();
+        files.map(|(file, extent)| self.finder.by_content(extent, std::slice::from_ref(&file.path))).collect()
     }
 
     pub(super) fn read_documents(&self, documents: &[PathBuf]) -> Result<Sheet> {

@@ -33,8 +33,9 @@ pub(super) struct Selection {
     first: Option<u32>,
     statuses: Statuses,
     remarks: Remarks,
-    /// The last reason that was worded.
-    reason: (Statement, String),
+    /// The last statement that was worded, and its words.
+    worded: Statement,
+    reason: String,
 }
 
 impl Selection {
@@ -64,7 +65,8 @@ impl Selection {
             first: None,
             statuses,
             remarks: Remarks::open(disk, &job.dir),
-            reason: Default::default(),
+            worded: Statement::default(),
+            reason: String::new(),
         })
     }
 
@@ -83,10 +85,10 @@ impl Selection {
             return Ok(None);
         };
         let (status, statement) = (self.statuses.status(place)?, self.statuses.statement(place)?);
-        if statement != self.reason.0 {
-            self.reason = (statement, word(statement, &self.remarks));
+        if statement != self.worded {
+            (self.worded, self.reason) = (statement, word(statement, &self.remarks));
         }
-        Ok(Some(Selected { line, status, reason: &self.reason.1 }))
+        Ok(Some(Selected { line, status, reason: &self.reason }))
     }
 }
 

@@ -6,6 +6,7 @@ use std::ops::{Range, RangeInclusive};
 use std::path::Path;
 
 use bytemuck::{Pod, Zeroable};
+use fixedbitset::FixedBitSet;
 
 use super::merging::{Level, Placements};
 use super::{Reports, refusal};
@@ -68,20 +69,22 @@ impl<'a> Mentions<'a> {
             message_start: message_start as u32,
             placements,
             table: Vec::new(),
-            asked: Bits::default(),
-            found: Bits::default(),
+            asked: FixedBitSet::new(),
+            found: FixedBitSet::new(),
         };
         for range in ranges(total, self.reports.stretch()) {
             self.pile.visit(range.clone(), |fingerprint, mention| {
-                join.asked.insert(mention.number);
+                join.asked.grow_and_insert(mention.number as usize);
                 join.table.push((fingerprint, mention));
                 if join.table.len() == capacity { join.run(&range) } else { Ok(()) }
             })?;
             join.run(&range)?;
             (self.reports.go_on)()?;
         }
-        match join.asked.first_not_in(&join.found) {
-            Some(number) => Err(self.refuse(number, format!("job {} has no such payment there", claim.job))),
+        match join.asked.difference(&join.found).next() {
+            Some(number) => {
+                Err(self.refuse(number as u32, format!("job {} has no such payment there", claim.job)))
+            }
             None => Ok(()),
         }
     }
@@ -110,14 +113,15 @@ struct Join<'a> {
     message_start: u32,
     placements: &'a mut Placements,
     table: Vec<(u64, Mention)>,
-    asked: Bits,
-    found: Bits,
+    asked: FixedBitSet,
+    found: FixedBitSet,
 }
 
 impl Join<'_> {
     /// Streams a range of the index past the table, and empties that.
     fn run(&mut self, range: &RangeInclusive<u64>) -> Result<()> {
-        let Self { mentions, claim, message_start, placements, table, found, .. } = self;
+        let Self { mentions, claim, message_start, placements, table, asked, found } = self;
+        found.grow(asked.len());
         let key = |(fingerprint, mention): &(u64, Mention)| (*fingerprint, mention.first);
         table.sort_unstable_by_key(key);
         let Ledger { disk, dir } = mentions.reports.ledger;
@@ -138,7 +142,7 @@ impl Join<'_> {
                     for (_, mention) in
                         nearest.chain(outer).filter(|(_, its)| entry.place - its.first < its.count)
                     {
-                        if !found.insert(mention.number) {
+                        if found.put(mention.number as usize) {
                             let problem = format!("this matches more than one payment of job {}", claim.job);
                             return Err(mentions.refuse(mention.number, problem));
                         }
@@ -152,28 +156,5 @@ impl Join<'_> {
         }
         table.clear();
         Ok(())
-    }
-}
-
-#[derive(Default)]
-struct Bits(Vec<u64>);
-
-impl Bits {
-    /// Returns whether the number is new.
-    fn insert(&mut self, number: u32) -> bool {
-        let (word, bit) = (number as usize / 64, 1 << (number % 64));
-        self.0.resize(self.0.len().max(word + 1), 0);
-        let is_new = self.0[word] & bit == 0;
-        self.0[word] |= bit;
-        is_new
-    }
-
-    fn first_not_in(&self, other: &Self) -> Option<u32> {
-        let lacking =
-            self.0.iter().zip(other.0.iter().chain(std::iter::repeat(&0))).map(|(ours, its)| ours & !its);
-        (0..)
-            .zip(lacking)
-            .find(|(_, word)| *word != 0)
-            .map(|(index, word)| 64 * index + word.trailing_zeros())
     }
 }
