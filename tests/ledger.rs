@@ -599,3 +599,21 @@ fn a_partial_rejection_shows_that_a_void_job_was_sent() {
     old.confirm(old.on_block(1, 0, "RJCT AM04")).exits(0);
     assert_eq!(new.standing(), "generated: 4 unknown");
 }
+
+#[test]
+fn clean_finds_each_kind_of_litter_of_a_finished_job() {
+    let sandbox = Sandbox::new();
+    let id = Job::new(&sandbox, "out", &ROWS, "--work-dir work").id;
+    let litter = [
+        format!(".paysort-{id}-1.tmp"),
+        format!("state/ledger/{id}.7.index"),
+        format!("state/jobs/{id}/checkpoint"),
+        format!("work/paysort-{}/left.part", id.rsplit('-').next().unwrap()),
+    ];
+    for name in litter {
+        sandbox.write(&name, "left behind");
+        sandbox.run("jobs clean --older-than 0s").exits(0);
+        assert!(!sandbox.has(&name), "{name}");
+    }
+    build(&sandbox, "again", &ROWS, "").exits(4).says(&id);
+}

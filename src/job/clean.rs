@@ -1,6 +1,7 @@
 //! Removes old jobs and work files.
 
-use std::collections::BTreeSet;
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -13,6 +14,8 @@ use super::history::Job;
 use super::publish::is_surely_unpublished;
 use super::state_dir::{StateDir, key_of};
 use crate::error::{ErrorKind, Result};
+use crate::ledger::{Catalog, Claim};
+use crate::pipeline::{Checkpoint, Target};
 
 /// What [`Jobs::clean`] removed, or would remove.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
@@ -34,11 +37,18 @@ impl Jobs {
     pub fn clean(&self, age: Duration, dry_run: bool) -> Result<Cleaned> {
         let state = &self.state;
         let before = Timestamp::now().as_second().saturating_sub_unsigned(age.as_secs());
-        let claimed = self.state.catalog()?.claims.into_iter().map(|claim| claim.job).collect();
+        let catalog = state.catalog()?;
+        let claimed = catalog.claims.iter().map(|claim| claim.job.clone()).collect();
         let mut sweep = Sweep { state, before, dry_run, claimed, cleaned: Cleaned::default() };
 
         let mut keys = BTreeSet::from_iter(state.keys_with_work(&state.work_root(&self.resources)?)?);
-        keys.extend(state.ids()?.iter().map(|id| key_of(id).to_owned()));
+        let mut survey = Survey::new(state, &catalog)?;
+        for id in state.ids()? {
+            // Whatever cannot be read here gets the closer look.
+            if !(sweep.claimed.contains(&id) && survey.is_tidy(&id).unwrap_or(false)) {
+                keys.insert(key_of(&id).into());
+            }
+        }
         for key in keys {
             let Some(_lock) = state.try_lock(&key)? else { continue };
             sweep.command(&key, state.work_dir(&self.resources, &key)?)?;
@@ -47,6 +57,48 @@ impl Jobs {
             state.abandoned_folders(&root)?.iter().try_for_each(|dir| sweep.folder(dir))?;
         }
         Ok(sweep.cleaned)
+    }
+}
+
+/// Rules out the jobs that have left nothing behind, as most have. It lists each folder once, where a
+/// [`Sweep`] lists them anew under each command's lock.
+struct Survey<'a> {
+    state: &'a StateDir,
+    /// The sorted names in each folder. Those of the ledger are only the ones that no claim has.
+    listings: HashMap<PathBuf, Vec<String>>,
+}
+
+impl<'a> Survey<'a> {
+    fn new(state: &'a StateDir, catalog: &Catalog) -> Result<Self> {
+        let claimed: HashSet<_> = catalog.claims.iter().flat_map(Claim::files).collect();
+        let mut strays = state.disk.list(state.ledger.dir())?;
+        strays.retain(|name| !claimed.contains(name.as_str()));
+        Ok(Self { state, listings: [(state.ledger.dir().into(), strays)].into() })
+    }
+
+    fn is_tidy(&mut self, id: &str) -> Result<bool> {
+        let (state, staged) = (self.state, Target::staged_prefix(id));
+        let Some(job) = state.open(id)?.filter(|job| !job.is_unfinished() && !job.is_discarded()) else {
+            return Ok(false);
+        };
+        let mut has_litter = self.has(state.ledger.dir(), id)? || Checkpoint::exists(&state.disk, &job.dir)?;
+        for dir in job.start().command.output_folders() {
+            has_litter |= self.has(dir, &staged)?;
+        }
+        for attempt in job.attempts() {
+            has_litter |= state.disk.exists(&attempt.work_dir)?;
+        }
+        Ok(!has_litter)
+    }
+
+    /// Whether a name in `dir` starts with `prefix`.
+    fn has(&mut self, dir: &Path, prefix: &str) -> Result<bool> {
+        let names = match self.listings.entry(dir.into()) {
+            Entry::Occupied(listed) => listed.into_mut(),
+            Entry::Vacant(unlisted) => unlisted.insert(self.state.disk.list(dir)?),
+        };
+        let first = names.partition_point(|name| name.as_str() < prefix);
+        Ok(names.get(first).is_some_and(|name| name.starts_with(prefix)))
     }
 }
 

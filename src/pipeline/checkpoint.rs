@@ -101,6 +101,10 @@ impl Checkpoint {
         // They hold cells of rows, so a power cut must not bring them back.
         if names.is_empty() { Ok(()) } else { disk.sync_dir(job_dir) }
     }
+
+    pub fn exists(disk: &Disk, job_dir: &Path) -> Result<bool> {
+        Ok(disk.list(job_dir)?.iter().any(|name| name.starts_with(SYNCED)))
+    }
 }
 
 /// What this process has saved so far.
