@@ -190,29 +190,31 @@ impl Fault {
         self.value.shrink_to_fit();
     }
 
-    /// The fault without its file and line.
-    pub(crate) fn reason(&self) -> String {
-        let mut text = String::new();
+    /// Appends the fault without its file and line. Half the rows of a file may need this.
+    pub(crate) fn write_reason(&self, text: &mut String) {
         if !self.column.is_empty() {
-            let _ = write!(
-                text,
-                "{} {}: ",
-                if self.column.starts_with("//") { "element" } else { "column" },
-                self.column
-            );
+            text.extend([
+                if self.column.starts_with("//") { "element " } else { "column " },
+                &self.column,
+                ": ",
+            ]);
         }
         if !self.value.is_empty() {
-            let shown: String = self.value.chars().take(Self::SHOWN_CHARS).collect();
-            let more = if shown.len() < self.value.len() { "..." } else { "" };
-            let _ = write!(text, "\"{shown}{more}\": ");
+            let (shown, more) = match self.value.char_indices().nth(Self::SHOWN_CHARS) {
+                Some((end, _)) => (&self.value[..end], "..."),
+                None => (&*self.value, ""),
+            };
+            text.extend(["\"", shown, more, "\": "]);
         }
-        format!("{text}{}; {}", self.problem, self.cure)
+        text.extend([&self.problem, "; ", &self.cure]);
     }
 }
 
 impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}, line {}: {}", Printable(&self.file), self.line, Printable(&self.reason()))
+        let mut reason = String::new();
+        self.write_reason(&mut reason);
+        write!(f, "{}, line {}: {}", Printable(&self.file), self.line, Printable(&reason))
     }
 }
 
@@ -230,13 +232,18 @@ pub struct Faults {
 impl Faults {
     pub(crate) const KEPT: usize = 100;
 
-    /// Counts a fault. Callers add them in input order.
-    pub(crate) fn add(&mut self, mut fault: Fault) {
+    /// Counts a fault that is not among the first.
+    pub(crate) fn count(&mut self, kind: &str) {
         self.total += 1;
-        match self.by_kind.get_mut(&fault.kind) {
+        match self.by_kind.get_mut(kind) {
             Some(count) => *count += 1,
-            None => drop(self.by_kind.insert(fault.kind.clone(), 1)),
+            None => drop(self.by_kind.insert(kind.into(), 1)),
         }
+    }
+
+    /// Counts a fault, and keeps it if it is among the first. Callers add them in input order.
+    pub(crate) fn add(&mut self, mut fault: Fault) {
+        self.count(&fault.kind);
         if self.first.len() < Self::KEPT {
             fault.shorten();
             self.first.push(fault);

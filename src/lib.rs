@@ -55,6 +55,7 @@ mod report;
 mod settings;
 mod sort;
 mod storage;
+mod vector;
 mod verify;
 mod watch;
 

@@ -4,7 +4,7 @@ use std::path::Path;
 
 /// From the bottom up. Modules on one line do not know each other.
 const LAYERS: &[&[&str]] = &[
-    &["error", "settings"],
+    &["error", "settings", "vector"],
     &["storage", "parallel"],
     &["sort", "input"],
     &["payment"],

@@ -7,8 +7,8 @@ use super::chunk::{CHUNK_ROWS, Chunk};
 use super::file::InputFile;
 use super::flaw::Flaw;
 use super::stream::Stream;
-use super::vector::{self, BLOCK, Kernel, Vector};
 use crate::error::Result;
+use crate::vector::{self, BLOCK, Kernel, Vector};
 
 /// Twice the rows of a sheet. Without a limit, a small compressed file could keep a job busy for hours.
 const MAX_EMPTY_ROWS: usize = 1 << 21;

@@ -18,7 +18,6 @@ mod stream;
 #[cfg(test)]
 mod tests;
 mod text;
-mod vector;
 mod xlsx;
 
 pub(crate) use chunk::{CHUNK_BYTES, CHUNK_ROWS, Chunk};

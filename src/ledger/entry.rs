@@ -86,6 +86,12 @@ impl Entry {
         }
     }
 
+    /// Holds the id of a row that is not paid. Its amount is above any, so it is the same as no payment.
+    pub fn of_id(account: AccountTag, end_to_end_id: &[u8], line: u32) -> Self {
+        let fingerprint = Basis::EndToEndId.fingerprint(account, end_to_end_id);
+        Self { fingerprint, amount: u64::MAX, other_and_day: 0, line, place: 0 }
+    }
+
     #[inline]
     pub fn is_of(&self, basis: Basis) -> bool {
         self.fingerprint & 3 == basis as u64

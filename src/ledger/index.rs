@@ -227,6 +227,11 @@ pub(crate) struct IndexWriter {
 }
 
 impl IndexWriter {
+    /// The size of slab for a writer with this much memory.
+    pub fn entries_in(bytes: usize) -> usize {
+        (bytes / (2 * size_of::<Entry>())).max(1)
+    }
+
     /// Goes on after the slabs that `index` lists, and drops any others.
     pub fn open(
         disk: &Disk,

@@ -118,7 +118,7 @@ fn read_table(path: &Path, mut each: impl FnMut(&mut Reader, &Row) -> Result<(),
 }
 
 fn misfit(header: usize, problem: &str, cure: &str) -> Misfit {
-    (header, Flaw::new("rule", problem, cure))
+    (header, Flaw::new("rule", problem.to_owned(), cure.to_owned()))
 }
 
 impl Reader {

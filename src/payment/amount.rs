@@ -90,8 +90,8 @@ impl NumberStyle {
     pub fn read_amount(self, text: &str) -> Result<(Decimal, &str), Flaw> {
         let (number, sign) = split_sign(text);
         let negative =
-            number.contains(['-', '\u{2212}', '(']) && number.contains(|c: char| c.is_ascii_digit());
-        self.read(number).map(|number| (number, sign)).map_err(|flaw| match negative {
+            || number.contains(|c: char| c.is_ascii_digit()) && number.contains(['-', '\u{2212}', '(']);
+        self.read(number).map(|number| (number, sign)).map_err(|flaw| match negative() {
             true => Flaw::new("amount", "a payment cannot be negative", "take the row out, or net it off"),
             false => flaw,
         })
@@ -101,7 +101,7 @@ impl NumberStyle {
 /// Parts a number from the currency before or after it, and from the dash in `12,-`.
 fn split_sign(text: &str) -> (&str, &str) {
     let is_digit = |c: char| c.is_ascii_digit();
-    if text.starts_with(is_digit) && text.ends_with(is_digit) {
+    if (text.starts_with(is_digit) && text.ends_with(is_digit)) || !text.contains(is_digit) {
         return (text, "");
     }
     let of_sign = |c: char| c.is_alphabetic() || SYMBOLS.contains(c);
@@ -120,7 +120,8 @@ fn split_sign(text: &str) -> (&str, &str) {
 
 /// Reads digits in groups of three, or in no groups, with decimals after `mark`.
 fn read_with(text: &str, mark: u8) -> Option<Decimal> {
-    let (whole, fraction) = text.split_once(char::from(mark)).unwrap_or((text, ""));
+    let at = text.bytes().position(|byte| byte == mark);
+    let (whole, fraction) = at.map_or((text, ""), |at| (&text[..at], &text[at + 1..]));
     if text.is_empty() || text.ends_with(char::from(mark)) {
         return None;
     }

@@ -83,7 +83,7 @@ impl Rules {
     /// Reads what people write in any letter case and with spaces anywhere.
     fn read_code(&self, rule: Rule, text: &str, out: &mut String) -> Result<(), Flaw> {
         compact(text, out);
-        let demand = |met: bool, kind, problem: &str, cure: &str| match met {
+        let demand = |met: bool, kind, problem: &'static str, cure: &'static str| match met {
             true => Ok(()),
             false => Err(Flaw::new(kind, problem, cure)),
         };

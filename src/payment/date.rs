@@ -206,7 +206,7 @@ fn no_date() -> Flaw {
     Flaw::new("date", "this is not a date", "write it like 2031-03-10, or name its style with --date-format")
 }
 
-fn ambiguous(problem: &str, year: &str) -> Flaw {
+fn ambiguous(problem: &'static str, year: &str) -> Flaw {
     let cure = format!("name the style, as in --date-format %d/%m/{year} or --date-format %m/%d/{year}");
     Flaw::new("ambiguous_date", problem, cure)
 }

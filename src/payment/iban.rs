@@ -5,9 +5,10 @@
 
 use bytemuck::cast;
 use iban_validation_rs::{ValidationError, validate_iban_str};
-use wide::{i16x8, i32x4, u8x16};
+use wide::{i16x8, u8x16};
 
 use super::Flaw;
+use crate::vector::{Portable, Scale, Vector};
 
 /// What follows the check digits in each SEPA country: so many digits (n), letters (a) or either (c).
 #[rustfmt::skip]
@@ -32,15 +33,11 @@ pub(super) fn is_outside_eea(country: [u8; 2]) -> bool {
 
 /// One country's IBANs, taking a digit wherever a letter or a digit may stand.
 #[derive(Clone, Copy)]
-#[repr(C, align(16))]
 struct Layout {
-    /// The least character of each place, and how far above it one may be.
-    least: [u8; 32],
-    span: [u8; 32],
-    /// What one more in each place adds to the remainder by 97.
-    weights: [i16; 32],
+    /// The characters of each place, and what one more there adds to the remainder by 97.
+    scale: Scale,
     /// The remainder of the IBAN with the least character in every place.
-    remainder: i32,
+    remainder: u32,
     length: u8,
     text: u8,
     outside_eea: bool,
@@ -72,7 +69,7 @@ impl Layout {
             let place = (length + 3 - step) % length;
             let letter = classes[place] == b'a';
             (least[place], span[place]) = if letter { (b'A', 25) } else { (b'0', 9) };
-            weights[place] = weight as i16;
+            weights[place] = weight as u8;
             remainder += if letter { 10 * weight } else { 0 };
             weight = weight * if letter { 100 } else { 10 } % 97;
             step += 1;
@@ -81,7 +78,13 @@ impl Layout {
             &[format[0], format[1]],
             b"AD" | b"AL" | b"CH" | b"GB" | b"GI" | b"MC" | b"MD" | b"ME" | b"MK" | b"RS" | b"SM" | b"VA"
         );
-        Self { least, span, weights, remainder, length: length as u8, text: text as u8, outside_eea }
+        Self {
+            scale: Scale { least, span, weights },
+            remainder,
+            length: length as u8,
+            text: text as u8,
+            outside_eea,
+        }
     }
 }
 
@@ -145,37 +148,28 @@ pub(super) fn check(iban: &str) -> Result<(), Flaw> {
 
 /// Packs the first `length` bytes of `window` if they are plainly an IBAN, and gives the packed length.
 #[inline(always)]
-pub(super) fn check_and_pack(window: &[u8; 64], length: usize, out: &mut [u8; 64]) -> Option<usize> {
+pub(super) fn check_and_pack(
+    vector: impl Vector,
+    window: &[u8; 64],
+    length: usize,
+    out: &mut [u8; 64],
+) -> Option<usize> {
     let country = *window.first_chunk()?;
     let layout = layout(country)?;
-    let [low, high]: [u8x16; 2] = bytemuck::pod_read_unaligned(&window[..32]);
-    let (least, span): ([u8x16; 2], [u8x16; 2]) = (cast(layout.least), cast(layout.span));
-    let weights: [i16x8; 4] = cast(layout.weights);
-    let (low, high) = (low - least[0], high - least[1]);
-    let excess = low.saturating_sub(span[0]) | high.saturating_sub(span[1]);
-    let sums: i32x4 = i16x8::from_u8x16_low(low).dot(weights[0])
-        + i16x8::from_u8x16_high(low).dot(weights[1])
-        + i16x8::from_u8x16_low(high).dot(weights[2])
-        + i16x8::from_u8x16_high(high).dot(weights[3]);
+    let sum = vector.weigh(window.first_chunk()?, &layout.scale)?;
     let check_digits = u16::from_be_bytes([window[2], window[3]]);
     let good = length == usize::from(sizes(country).length)
-        && excess.simd_eq(u8x16::splat(0)).to_bitmask() == 0xFFFF
-        && (sums.reduce_add() + layout.remainder) as u32 % 97 == 1
+        && (sum + layout.remainder) % 97 == 1
         && (u16::from_be_bytes(*b"02")..=u16::from_be_bytes(*b"98")).contains(&check_digits);
-    if good { Some(pack_by(sizes(country), window, out)) } else { None }
+    if good { Some(pack_by(vector, sizes(country), window, out)) } else { None }
 }
 
 #[inline(always)]
-fn pack_by(sizes: Sizes, window: &[u8; 64], out: &mut [u8; 64]) -> usize {
+fn pack_by(vector: impl Vector, sizes: Sizes, window: &[u8; 64], out: &mut [u8; 64]) -> usize {
     let text = usize::from(sizes.text) & 31;
-    let digits: [i16x8; 2] = bytemuck::pod_read_unaligned(&window[text..text + 32]);
-    let [low, high] = digits.map(|pairs| {
-        let (first, second) =
-            if cfg!(target_endian = "little") { (pairs, pairs >> 8) } else { (pairs >> 8, pairs) };
-        (first & i16x8::splat(15)) << 4 | second & i16x8::splat(15)
-    });
+    let digits = vector.nibbles(window[text..].first_chunk().expect("half the window is left"));
     out[..32].copy_from_slice(&window[..32]);
-    out[text..text + 16].copy_from_slice(&u8x16::narrow_i16x8(low, high).to_array());
+    out[text..text + 16].copy_from_slice(&digits);
     sizes.packed.into()
 }
 
@@ -187,7 +181,7 @@ pub(super) fn pack(iban: &[u8], out: &mut [u8; 64]) -> usize {
             *out = window;
             iban.len() + 1
         }
-        sizes => pack_by(sizes, &window, out),
+        sizes => pack_by(Portable, sizes, &window, out),
     }
 }
 

@@ -48,17 +48,19 @@ pub(crate) use version::Version;
 use crate::error::Fault;
 use crate::input::{CellKind, Row};
 
+type Words = std::borrow::Cow<'static, str>;
+
 /// What is wrong with a value, before it is known where the value stands.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Flaw {
     pub kind: &'static str,
-    pub problem: String,
-    pub cure: String,
+    pub problem: Words,
+    pub cure: Words,
 }
 
 impl Flaw {
     #[cold]
-    pub fn new(kind: &'static str, problem: impl Into<String>, cure: impl Into<String>) -> Self {
+    pub fn new(kind: &'static str, problem: impl Into<Words>, cure: impl Into<Words>) -> Self {
         Self { kind, problem: problem.into(), cure: cure.into() }
     }
 
@@ -68,9 +70,18 @@ impl Flaw {
     }
 
     pub fn at(self, file: &str, line: u64, column: &str, value: &str) -> Fault {
-        let Self { kind, problem, cure } = self;
-        let (file, column, value) = (file.into(), column.into(), value.into());
-        Fault { file, line, column, value, kind: kind.into(), problem, cure }
+        self.over(Fault::default(), file, line, column, value)
+    }
+
+    /// As [`Flaw::at`], in the strings of an earlier fault.
+    fn over(self, mut fault: Fault, file: &str, line: u64, column: &str, value: &str) -> Fault {
+        file.clone_into(&mut fault.file);
+        column.clone_into(&mut fault.column);
+        value.clone_into(&mut fault.value);
+        self.kind.clone_into(&mut fault.kind);
+        (*self.problem).clone_into(&mut fault.problem);
+        (*self.cure).clone_into(&mut fault.cure);
+        Fault { line, ..fault }
     }
 }
 
@@ -78,7 +89,12 @@ impl Flaw {
 pub(crate) fn defect_fault(file: &str, columns: &[String], row: &Row) -> Option<Fault> {
     let defect = row.defect?;
     let column = defect.column.and_then(|column| columns.get(column)).map_or("", String::as_str);
-    Some(Flaw::new(defect.kind, &defect.problem, &defect.cure).at(file, row.line, column, &defect.value))
+    Some(Flaw::new(defect.kind, defect.problem.clone(), defect.cure.clone()).at(
+        file,
+        row.line,
+        column,
+        &defect.value,
+    ))
 }
 
 /// The cells of a sample's column that say something about how its text is written.

@@ -2,9 +2,6 @@
 //!
 //! It never finds fault, and what it accepts it packs exactly as the careful path would.
 
-use bytemuck::cast;
-use wide::{i8x16, u8x16};
-
 use super::amount::{Decimal, NumberStyle};
 use super::date::{DateStyle, Order};
 use super::field::Rule;
@@ -13,6 +10,7 @@ use super::packing::{Packing, WITH_BRANCH};
 use super::usual::Usual;
 use super::{Day, Field, Mode, Rules, currency_decimals, iban};
 use crate::input::{CellKind, Row};
+use crate::vector::{AsciiSet, Processor, Vector, within};
 
 /// How many bytes a quick check may write: the longest text and its length, in whole vectors.
 pub(super) const ROOM: usize = 192;
@@ -56,6 +54,7 @@ pub(super) struct Quick {
     dates: [DateForms; 2],
     countries: Countries,
     pub usual: Option<Usual>,
+    pub processor: Processor,
 }
 
 /// Which of `YYYY-MM-DD`, `DD.MM.YYYY` and `DD/MM/YYYY` a column may hold.
@@ -102,16 +101,24 @@ impl Quick {
             dates: dates.each_ref().map(DateForms::of),
             countries: ALL_COUNTRIES.clone(),
             usual: column(Field::Amount).and_then(|_| Usual::new(rules)),
+            processor: Processor::detect(),
         }
     }
 
     /// Packs a field's cell, and gives the packed length, or 0 if it says that the field is absent.
     #[inline(always)]
-    pub fn pack(&self, field: Field, cells: Cells, out: &mut [u8; ROOM]) -> Option<usize> {
+    pub fn pack(
+        &self,
+        vector: impl Vector,
+        field: Field,
+        cells: Cells,
+        out: &mut [u8; ROOM],
+    ) -> Option<usize> {
         let (window, start, len) = cells.get(self.columns[field as usize])?;
+        let bytes = (window, &cells.text[start..]);
         match field.rule() {
-            Rule::Name => text::<false>(window, &cells.text[start..], len, self.name_length, out),
-            Rule::Text(most) => text::<false>(window, &cells.text[start..], len, most, out),
+            Rule::Name => text::<false>(vector, bytes, len, self.name_length, out),
+            Rule::Text(most) => text::<false>(vector, bytes, len, most, out),
             Rule::Id(_) if Packing::of(field) == Packing::Terminated => None,
             Rule::Id(most) => {
                 let first = window.first_chunk::<8>()?;
@@ -120,9 +127,9 @@ impl Quick {
                 if special || window[0] == b'/' || window[len.wrapping_sub(1) & 63] == b'/' {
                     return None;
                 }
-                text::<true>(window, &cells.text[start..], len, most, out)
+                text::<true>(vector, bytes, len, most, out)
             }
-            Rule::Iban => iban::check_and_pack(window, len, out.first_chunk_mut()?),
+            Rule::Iban => iban::check_and_pack(vector, window, len, out.first_chunk_mut()?),
             Rule::Bic => bic(window, len, &self.countries, out),
             Rule::Currency => {
                 out[..4].copy_from_slice(&window[..4]);
@@ -134,10 +141,12 @@ impl Quick {
                 (len == 2 && code.iter().all(u8::is_ascii_uppercase) && self.countries.contains(code))
                     .then_some(3)
             }
-            Rule::Code => (len == 4 && is_compact(window, len)).then(|| short(field, window, len, out)),
+            Rule::Code => {
+                (len == 4 && is_compact(vector, window, len)).then(|| short(field, window, len, out))
+            }
             Rule::CreditorId => {
                 let good = (8..=32).contains(&len)
-                    && is_compact(window, len)
+                    && is_compact(vector, window, len)
                     && window[..2].iter().all(u8::is_ascii_uppercase)
                     && self.countries.contains([window[0], window[1]])
                     && passes_mod_97(&window[..4], &window[7..len]);
@@ -145,7 +154,7 @@ impl Quick {
             }
             Rule::Reference => {
                 let good = (5..=25).contains(&len)
-                    && is_compact(window, len)
+                    && is_compact(vector, window, len)
                     && window.starts_with(b"RF")
                     && passes_mod_97(&window[..4], &window[4..len]);
                 good.then(|| short(field, window, len, out))
@@ -183,28 +192,23 @@ impl Quick {
     }
 }
 
-#[inline(always)]
-fn load(bytes: &[u8], at: usize) -> u8x16 {
-    bytemuck::pod_read_unaligned(&bytes[at..at + 16])
-}
+/// The basic set, but for the rare `?`. An id has no `+` here, as it may be a spreadsheet's exponent.
+const TEXT: AsciiSet = AsciiSet::of(&[(b' ', b' '), (b'\'', b')'), (b'+', b':'), (b'A', b'Z'), (b'a', b'z')]);
+const ID: AsciiSet = AsciiSet::of(&[(b' ', b' '), (b',', b':'), (b'A', b'Z'), (b'a', b'z')]);
+const SLASH: AsciiSet = AsciiSet::of(&[(b'/', b'/')]);
+const COMPACT: AsciiSet = AsciiSet::of(&[(b'0', b'9'), (b'A', b'Z')]);
 
+/// `N` bytes of a window.
 #[inline(always)]
-fn within(bytes: u8x16, first: u8, last: u8) -> u8x16 {
-    // Moved to the top of the signed range, where one comparison tells.
-    let moved: i8x16 = cast(bytes + u8x16::splat(127 - last));
-    cast(moved.simd_gt(i8x16::splat((126 - (last - first)) as i8)))
-}
-
-#[inline(always)]
-fn equal(bytes: u8x16, byte: u8) -> u8x16 {
-    bytes.simd_eq(u8x16::splat(byte))
+fn part<const N: usize>(window: &[u8; 64], at: usize) -> &[u8; N] {
+    window[at..].first_chunk().expect("it lies within the window")
 }
 
 /// Text of the basic set with no space at either end. `window` is the start of `padded`.
 #[inline(always)]
-fn text<const ID: bool>(
-    window: &[u8; 64],
-    padded: &[u8],
+fn text<const IS_ID: bool>(
+    vector: impl Vector,
+    (window, padded): (&[u8; 64], &[u8]),
     len: usize,
     most: usize,
     out: &mut [u8; ROOM],
@@ -215,50 +219,52 @@ fn text<const ID: bool>(
     }
     out[0] = len as u8;
     out[1..33].copy_from_slice(&window[..32]);
-    let run = plain_run::<ID>(window);
+    let run = plain_run::<IS_ID>(vector, window);
     let good = if last < 32 {
         run > last && window[last] != b' '
     } else {
-        run == 32 && long_text::<ID>(padded, len, out)
+        run == 32 && long_text::<IS_ID>(vector, padded, len, out)
     };
     good.then_some(len + 1)
 }
 
 /// Checks and copies what follows the first 32 bytes.
-#[inline(never)]
-fn long_text<const ID: bool>(padded: &[u8], len: usize, out: &mut [u8; ROOM]) -> bool {
-    let is_plain = |at: usize| {
-        padded[at..].first_chunk().is_some_and(|window: &[u8; 64]| {
-            out[at + 1..at + 33].copy_from_slice(&window[..32]);
-            plain_run::<ID>(window) >= (len - at).min(32)
-        })
-    };
-    (32..len).step_by(32).all(is_plain) && padded[len - 1] != b' '
-}
-
-/// How many of the first 32 bytes are plain. The rare `?` is not, nor are `+` and `//` in an id.
 #[inline(always)]
-fn plain_run<const ID: bool>(window: &[u8; 64]) -> usize {
-    (plain_mask::<ID>(window, 0) | plain_mask::<ID>(window, 16) << 16).trailing_ones() as usize
-}
-
-#[inline(always)]
-fn plain_mask<const ID: bool>(window: &[u8; 64], at: usize) -> u32 {
-    let bytes = load(window, at);
-    let usual = within(bytes | u8x16::splat(0x20), b'a', b'z') | equal(bytes, b' ');
-    if ID {
-        let doubled = equal(bytes, b'/') & equal(load(window, at + 1), b'/');
-        (usual | within(bytes, b',', b':') & !doubled).to_bitmask()
-    } else {
-        (usual | within(bytes, b'+', b':') | within(bytes, b'\'', b')')).to_bitmask()
+fn long_text<const IS_ID: bool>(
+    vector: impl Vector,
+    padded: &[u8],
+    len: usize,
+    out: &mut [u8; ROOM],
+) -> bool {
+    let mut at = 32;
+    while at < len {
+        let Some(window) = padded[at..].first_chunk::<64>() else { return false };
+        out[at + 1..at + 33].copy_from_slice(&window[..32]);
+        if plain_run::<IS_ID>(vector, window) < (len - at).min(32) {
+            return false;
+        }
+        at += 32;
     }
+    padded[len - 1] != b' '
+}
+
+/// How many of the first 32 bytes are plain. In an id, `//` is not.
+#[inline(always)]
+fn plain_run<const IS_ID: bool>(vector: impl Vector, window: &[u8; 64]) -> usize {
+    let plain = if IS_ID {
+        let slashes = vector.members(part(window, 0), &SLASH);
+        let doubled = slashes & (slashes >> 1 | u32::from(window[32] == b'/') << 31);
+        vector.members(part(window, 0), &ID) & !doubled
+    } else {
+        vector.members(part(window, 0), &TEXT)
+    };
+    plain.trailing_ones() as usize
 }
 
 /// A BIC that the schemas of every year take.
 #[inline(always)]
 fn bic(window: &[u8; 64], len: usize, countries: &Countries, out: &mut [u8; ROOM]) -> Option<usize> {
-    let bytes = load(window, 0);
-    let (capitals, digits) = (within(bytes, b'A', b'Z').to_bitmask(), within(bytes, b'0', b'9').to_bitmask());
+    let (capitals, digits) = (within(part(window, 0), b'A', b'Z'), within(part(window, 0), b'0', b'9'));
     // `len` is 8 or 11 as if by chance, so no branch may ask which.
     let good = len < 16
         && (1u32 << 8 | 1 << 11) >> len & 1 == 1
@@ -288,7 +294,7 @@ fn pairs(digits: u64) -> [u32; 8] {
 #[inline(always)]
 fn date(window: &[u8; 64], forms: DateForms) -> Option<Day> {
     const DAYS: [u8; 13] = [0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31];
-    let digits = within(load(window, 0), b'0', b'9').to_bitmask() & 0x3FF;
+    let digits = within(part(window, 0), b'0', b'9') & 0x3FF;
     let (first, last) = (pairs(word(window, 0)), pairs(word(window, 2)));
     let local = |separator| window[2] == separator && window[5] == separator;
     let (year, month, day) = match digits {
@@ -350,11 +356,8 @@ fn any_amount(cell: &[u8], mark: u8, grouped: bool) -> Option<u64> {
 
 /// Whether a cell is up to 32 capitals and digits.
 #[inline(always)]
-pub(super) fn is_compact(window: &[u8; 64], len: usize) -> bool {
-    let (low, high) = (load(window, 0), load(window, 16));
-    let low = (within(low, b'A', b'Z') | within(low, b'0', b'9')).to_bitmask();
-    let high = (within(high, b'A', b'Z') | within(high, b'0', b'9')).to_bitmask();
-    (low | high << 16).trailing_ones() as usize >= len
+pub(super) fn is_compact(vector: impl Vector, window: &[u8; 64], len: usize) -> bool {
+    vector.members(part(window, 0), &COMPACT).trailing_ones() as usize >= len
 }
 
 /// Packs up to 32 bytes of text that have been checked.

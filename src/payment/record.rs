@@ -1,6 +1,7 @@
 //! A checked row, in the form that the sorter carries.
 
 use super::{Day, Field, Flaw};
+use crate::error::Fault;
 
 /// A head that all rows of a group share, an amount and a body. Its buffers are reused for each row.
 pub(crate) struct Record {
@@ -27,6 +28,8 @@ pub(super) struct Notes {
     pub converted_texts: u64,
     pub flaws: Vec<(Field, Flaw)>,
     pub scratch: String,
+    /// Faults that have been told, whose strings can take the next.
+    pub spare_faults: Vec<Fault>,
 }
 
 impl Default for Record {
@@ -81,6 +84,13 @@ impl Record {
         self.longer_head.clear();
         self.key_len = write(&mut self.bytes);
         (self.head_len, self.len, self.amount) = (self.key_len, self.bytes.len(), 0);
+    }
+
+    /// Takes back a fault that has been told. Half the rows of a file may have one.
+    pub fn recycle(&mut self, fault: Fault) {
+        if self.notes.spare_faults.len() < 8 {
+            self.notes.spare_faults.push(fault);
+        }
     }
 
     /// The bytes from the start of a field's value on.

@@ -10,7 +10,7 @@ use super::profile::{
     BothRemittances, ChargeBearer as Bearer, CurrencyCode, MissingBic, PaymentType, Stance,
 };
 use super::tally::Warning;
-use super::{Day, Flaw, Money, Record, Rules, Unpacker, currency_decimals};
+use super::{Day, Flaw, Money, Record, Rules, Unpacker, Words, currency_decimals};
 
 /// One side's street, building, postcode, town, country and two lines are seven fields in a row.
 const fn address(street: Field) -> u64 {
@@ -96,7 +96,13 @@ impl<'a> Judge<'a> {
     }
 
     #[inline(always)]
-    fn refuse(&mut self, field: Field, kind: &'static str, problem: &str, cure: &str) {
+    fn refuse(
+        &mut self,
+        field: Field,
+        kind: &'static str,
+        problem: impl Into<Words>,
+        cure: impl Into<Words>,
+    ) {
         self.flaws.push((field, Flaw::new(kind, problem, cure)));
     }
 

@@ -64,10 +64,10 @@ impl Plan {
     }
 
     /// A count of rows may stand there, but nothing as long as an IBAN, however mistyped.
-    fn names_account(&self, row: &Row) -> bool {
+    pub(super) fn names_account(&self, row: &Row) -> bool {
         let cell = |field| self.mapping.column(field).map_or("", |column| row.cell(column));
-        let digits = |field| cell(field).bytes().filter(u8::is_ascii_digit).count();
-        digits(Field::OtherIban) >= 5 || digits(Field::OtherAccount) > 0
+        let digits = |field| cell(field).bytes().filter(u8::is_ascii_digit);
+        digits(Field::OtherIban).nth(4).is_some() || digits(Field::OtherAccount).next().is_some()
     }
 
     /// `None` for a row that does not look like totals. Only a file's last row is passed over, and only if

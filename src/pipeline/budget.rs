@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use crate::error::{Error, Result};
 use crate::input::CHUNK_BYTES;
+use crate::ledger::IndexWriter;
 use crate::settings::{ByteSize, Resources};
 use crate::sort::Sizes;
 use crate::storage::{BLOCK, Buffers};
@@ -91,6 +92,13 @@ impl Budget {
         self.sort.merge_bytes / 2 / self.threads
     }
 
+    /// The size of a buffer of the rejects file, and of all together: what a wave and the verdicts leave.
+    pub fn rejects_buffers(&self) -> (usize, usize) {
+        let left = self.free_bytes().saturating_sub(self.sort.wave_bytes + self.verdicts.wave_bytes) / 2;
+        let bytes = if left >= 8 * MIB { 2 * MIB } else { 256 << 10 };
+        (bytes.min(self.stream_buffer_bytes), left)
+    }
+
     fn share(memory: usize, threads: usize, taken: usize) -> Self {
         // Offsets into a wave have 32 bits.
         let free =
@@ -133,7 +141,7 @@ impl Budget {
                 _ => 4 * MIB,
             },
             writing_bytes: percent(58),
-            slab_entries: (percent(20) / 64).min(1 << 19),
+            slab_entries: IndexWriter::entries_in(percent(20).min(32 * MIB)),
             checkpoint_interval: Duration::from_secs(2),
             checkpoint_bytes: 32 << 20,
             background: true,

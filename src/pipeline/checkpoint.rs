@@ -18,7 +18,7 @@ use super::write::Written;
 use crate::error::{Cause, Count, Result};
 use crate::ledger::Usage;
 use crate::sort::Run;
-use crate::storage::{Access, Disk, Stored};
+use crate::storage::{Disk, Stored};
 
 const SYNCED: &str = "checkpoint";
 const QUICK: &str = "checkpoint.quick";
@@ -52,9 +52,14 @@ impl Progress {
         self.verdicts.iter().flatten().chain(self.fill.iter().flat_map(|fill| &fill.runs))
     }
 
+    /// The account of the rows so far.
+    fn taken_in(&self) -> Option<&Intake> {
+        self.intake.as_ref().or(self.fill.as_ref().map(|fill| &fill.intake))
+    }
+
     /// The rows that need not be taken in again.
     pub fn rows(&self) -> u64 {
-        self.intake.as_ref().or(self.fill.as_ref().map(|fill| &fill.intake)).map_or(0, |intake| intake.rows)
+        self.taken_in().map_or(0, |intake| intake.rows)
     }
 
     /// Grows whenever the job gets further.
@@ -182,28 +187,21 @@ impl Pipeline<'_> {
         let names = to_sync.into_iter().flat_map(Run::files).map(|(name, _)| name);
         let names: Vec<_> = names.filter(|name| saver.synced_files.insert(name.clone())).collect();
         spent.iter().for_each(|(name, _)| _ = saver.synced_files.remove(name));
-        // The rejects file is published, so no checksum would catch what a failed sync has lost of it.
-        let intake = progress.intake.as_ref().or(progress.fill.as_ref().map(|fill| &fill.intake));
-        let rejects = self
-            .tools
-            .target
-            .rejects
-            .clone()
-            .filter(|_| intake.is_some_and(|intake| intake.rejects.bytes > 0));
+        let rejected_ids = progress.taken_in().and_then(|intake| intake.rejected_ids.as_ref());
+        let rejected_ids = rejected_ids.map(|index| self.tools.target.index_dir.join(&index.name));
 
         let uptime = (durability == Durability::Quick).then(|| disk.uptime_id(spill.dir())).flatten();
         let checkpoint = Checkpoint { serial: saver.serial, work_dir: spill.dir().into(), uptime, progress };
         self.tools.background.submit(move || {
-            if let Some(path) = rejects {
-                disk.open(&path, Access::Read)?.sync()?;
-            }
             if durability == Durability::Quick {
                 return checkpoint.jot(&disk, &job_dir.join(QUICK));
             }
+            rejected_ids.iter().try_for_each(|path| disk.sync_with_name(path))?;
             spill.sync(&names)?;
-            checkpoint.save(&disk, &job_dir.join(SYNCED))?;
-            spill.remove(spent)
-        })
+            checkpoint.save(&disk, &job_dir.join(SYNCED))
+        })?;
+        let spill = self.spill.clone();
+        self.tools.background.submit_chore(move || spill.remove(spent))
     }
 
     /// Gives up the partition files, for good and at once.
@@ -248,7 +246,7 @@ impl Pipeline<'_> {
 
     /// Forgets the unfinished outputs that no longer hold what was written to them.
     fn check_outputs(&mut self) -> Result<()> {
-        let intake = self.progress.intake.as_ref().or(self.progress.fill.as_ref().map(|fill| &fill.intake));
+        let intake = self.progress.taken_in();
         if let Some((path, extent)) =
             self.tools.target.rejects.as_ref().zip(intake.map(|intake| intake.rejects))
             && extent.bytes > 0

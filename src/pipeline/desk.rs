@@ -41,47 +41,63 @@ impl AsMut<Batch> for Worker<'_> {
     }
 }
 
+/// Lets through the records that lie in a fill's window, and surveys them.
+struct Gate<'a> {
+    fill: &'a Fill,
+    survey: &'a mut Survey,
+    overhang: &'a mut Totals,
+}
+
+impl Gate<'_> {
+    fn admits(&mut self, head: &[u8], record: &Record) -> bool {
+        let Window { from, until } = &self.fill.window;
+        if from.is_after(head, record.line) {
+            return false;
+        }
+        if let Some(until) = until.as_ref().filter(|until| !until.is_after(head, record.line)) {
+            if head == until.head {
+                *self.overhang += Totals::one(record.amount);
+            }
+            return false;
+        }
+        self.survey.note(head, record.line, record.body.len() + 16);
+        !self.fill.overflowed
+    }
+}
+
 impl Worker<'_> {
     pub fn work(&mut self, fill: &Fill, &Brief { inputs, on_bad, limits, surveys }: &Brief) -> Result<()> {
-        let Desk { batch, sifter, id, charges, survey, overhang } = &mut *self.desk;
+        let (Desk { batch, sifter, id, charges, survey, overhang }, lane) = (&mut *self.desk, &mut self.lane);
         let (input, Window { from, until }) = (batch.input, &fill.window);
         let is_windowed = surveys || until.is_some() || *from != Position::default();
-        let mut push = |head: &[u8], key_len: usize, record: Record| {
-            if is_windowed {
-                if from.is_after(head, record.line) {
-                    return Ok(());
-                }
-                if let Some(until) = until.as_ref().filter(|until| !until.is_after(head, record.line)) {
-                    if head == until.head {
-                        *overhang += Totals::one(record.amount);
-                    }
-                    return Ok(());
-                }
-                survey.note(head, record.line, record.body.len() + 16);
-                if fill.overflowed {
-                    return Ok(());
-                }
-            }
-            self.lane.push(head, key_len, record)
-        };
+        let mut gate = is_windowed.then_some(Gate { fill, survey, overhang });
         match fill.content {
-            Content::Payments => batch.rows(|line, row, verdict| {
-                if !sifter.sift((inputs, input), (line, row, verdict), on_bad)? {
-                    return Ok(());
+            Content::Payments => batch.rows(
+                #[inline(always)]
+                |line, row, verdict| {
+                    if !sifter.sift((inputs, input), (line, row, verdict), on_bad)? {
+                        return Ok(());
+                    }
+                    let checked = &sifter.record;
+                    if let Some(limits) = limits {
+                        inputs.charge(limits, input, (line, row), checked, charges);
+                    }
+                    let (head, record) =
+                        (checked.head(), Record { line, amount: checked.amount, body: checked.body() });
+                    if gate.as_mut().is_none_or(|gate| gate.admits(head, &record)) {
+                        lane.push(head, checked.key_len(), record)?;
+                    }
+                    Ok(())
+                },
+            ),
+            Content::Ids => batch.rows(|line, row, _| {
+                let record = Record { line, amount: 0, body: &[] };
+                match id.fill(&inputs.list[input].binding, row)? {
+                    Some((head, key_len)) if gate.as_mut().is_none_or(|gate| gate.admits(head, &record)) => {
+                        lane.push(head, key_len, record)
+                    }
+                    _ => Ok(()),
                 }
-                let record = &sifter.record;
-                if let Some(limits) = limits {
-                    inputs.charge(limits, input, (line, row), record, charges);
-                }
-                push(
-                    record.head(),
-                    record.key_len(),
-                    Record { line, amount: record.amount, body: record.body() },
-                )
-            }),
-            Content::Ids => batch.rows(|line, row, _| match id.fill(&inputs.list[input].binding, row)? {
-                Some((head, key_len)) => push(head, key_len, Record { line, amount: 0, body: &[] }),
-                None => Ok(()),
             }),
         }?;
         limits.iter().for_each(|limits| limits.resolve(charges));

@@ -104,7 +104,7 @@ impl Pipeline<'_> {
     /// Takes the runs of all rows, which others have gathered, for its own.
     pub(super) fn adopt(&mut self, runs: Vec<Run>, mark: Mark, intake: Intake) -> Result<()> {
         self.progress.fill = Some(Fill { intake, ..Fill::whole(runs, mark.clone()) });
-        self.open_rejects(true)?;
+        self.open_aside()?;
         self.progress.intake = Some(std::mem::take(&mut self.current().intake));
         (self.progress.read, self.progress.has_spilled) = (mark, true);
         self.passes += 1;

@@ -3,17 +3,16 @@
 use std::time::{Duration, Instant};
 
 use super::Pipeline;
+use super::aside::Aside;
 use super::checkpoint::Durability;
 use super::desk::{Brief, Desk, Worker};
 use super::fill::{Content, share_of};
 use super::inputs::{Mark, Pass, changed};
 use super::meter::Meter;
-use super::rejects::Rejects;
-use super::sift::OnBad;
+use super::sift::{OnBad, Reporting};
 use super::verdicts::VerdictReader;
-use crate::error::Result;
+use crate::error::{Faults, Result};
 use crate::sort::{Run, Survey, Wave};
-use crate::storage::{Access, Extent, File, parent};
 
 /// Quick checkpoints are no closer than this, since each lists all runs.
 const QUICK_INTERVAL: Duration = Duration::from_millis(100);
@@ -25,7 +24,7 @@ struct Gathering<'a> {
     desks: &'a mut [Desk],
     /// `None` while its memory is given back.
     wave: Option<Wave>,
-    rejects: Option<&'a File>,
+    aside: Option<Aside<'a>>,
     meter: Option<Meter>,
     /// The bytes that the cap leaves for the runs.
     spare_bytes: Option<u64>,
@@ -53,16 +52,17 @@ impl<'a> Pipeline<'a> {
         let spare_bytes = self.spare_bytes()?;
         // The first pass over the payments is the one that accounts for the rows.
         let is_first = self.current().content == Content::Payments && self.progress.intake.is_none();
-        let rejects = self.open_rejects(is_first)?;
+        let (rejects, aside) = if is_first { self.open_aside()?.unzip() } else { (None, None) };
         // Counters are in no checkpoint, so the payments of a resumed pass are counted afterwards.
         let sees_all = is_first && start == Mark::default();
         let meter = if sees_all { self.new_meter(true)? } else { None };
         let limits = self.limits.as_ref().filter(|_| sees_all).map(|limits| limits.rules.clone());
         let (lines, verdicts) = (self.progress.read.clone(), &self.progress.verdicts);
+        let reporting = Reporting { lines, rejects: rejects.as_ref(), is_debit: self.tools.form.is_debit() };
         let on_bad = match verdicts {
             _ if !is_first => OnBad::Skip,
-            None => OnBad::Doubt,
-            Some(_) => OnBad::Report(&lines, rejects.as_ref().map(|(layout, _)| layout)),
+            None if rejects.is_none() => OnBad::Doubt,
+            _ => OnBad::Report(&reporting),
         };
         let verdicts = VerdictReader::new(&spill, verdicts.as_deref().unwrap_or_default())?;
         let mut gathering = Gathering {
@@ -70,7 +70,7 @@ impl<'a> Pipeline<'a> {
             brief: Brief { inputs, on_bad, limits: limits.as_deref(), surveys: spare_bytes.is_some() },
             desks,
             wave: None,
-            rejects: rejects.as_ref().map(|(_, file)| file),
+            aside,
             meter,
             spare_bytes,
             room: 0,
@@ -104,7 +104,7 @@ impl<'a> Pipeline<'a> {
     /// Reads until the wave is full or a checkpoint is due. The fill moves on at once, so nothing may be
     /// saved until the wave is stored.
     fn read_wave(&mut self, gathering: &mut Gathering) -> Result<()> {
-        let Gathering { pass, brief, desks, wave, rejects, meter, .. } = gathering;
+        let Gathering { pass, brief, desks, wave, aside, meter, .. } = gathering;
         let wave = match wave {
             Some(wave) => wave,
             None => wave.insert(Wave::new(&self.budget.sort, desks.len(), brief.inputs.bytes())?),
@@ -114,11 +114,8 @@ impl<'a> Pipeline<'a> {
         let mut commit = |Worker { desk, .. }: &mut Worker| {
             let sifter = &mut desk.sifter;
             intake.faults.append(std::mem::take(&mut sifter.intake.faults));
-            if let Some(file) = rejects.filter(|_| !sifter.rejects.is_empty()) {
-                file.write_at(&sifter.rejects, intake.rejects.bytes)?;
-                intake.rejects.append(Extent::of(&sifter.rejects));
-                sifter.rejects.clear();
-            }
+            sifter.has_shown_enough = intake.faults.first.len() == Faults::KEPT;
+            aside.iter_mut().try_for_each(|aside| aside.take(sifter, &mut intake))?;
             meter.as_mut().map_or(Ok(()), |meter| meter.count(&mut desk.charges))
         };
         let needs_order = matches!(brief.on_bad, OnBad::Report(..)) || brief.limits.is_some();
@@ -139,6 +136,7 @@ impl<'a> Pipeline<'a> {
             if needs_order { Some(&mut commit) } else { None },
         )?;
 
+        aside.iter_mut().try_for_each(|aside| aside.flush(&mut intake))?;
         for desk in desks.iter_mut() {
             intake.absorb(std::mem::take(&mut desk.sifter.intake));
             fill.overhang += std::mem::take(&mut desk.overhang);
@@ -214,21 +212,5 @@ impl<'a> Pipeline<'a> {
             *known = mark.clone();
         }
         Ok(())
-    }
-
-    /// The rejects file, cut back to what the fill has counted, if this pass writes one.
-    pub(super) fn open_rejects(&mut self, is_first: bool) -> Result<Option<(Rejects<'a>, File)>> {
-        let Some(path) = self.tools.target.rejects.clone().filter(|_| is_first) else { return Ok(None) };
-        let layout = Rejects::new(self.inputs()?, self.tools.settings.decimal);
-        let file = self.tools.disk.open(&path, Access::Update)?;
-        self.tools.disk.sync_dir(parent(&path))?;
-        let written = &mut self.current().intake.rejects;
-        file.set_len(written.bytes)?;
-        if written.bytes == 0 {
-            let header = layout.header(&["paysort_reason"]);
-            file.write_at(&header, 0)?;
-            *written = Extent::of(&header);
-        }
-        Ok(Some((layout, file)))
     }
 }

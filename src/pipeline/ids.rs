@@ -12,8 +12,8 @@ const CONTENT_BYTES: usize = 16;
 /// Stands for a version that cannot be read, and sorts before all that can.
 const UNREADABLE: u8 = 0;
 
-/// Makes the head by which a row's id is sorted: the id, then its version's scale and the version from the newest down, then a
-/// hash of the row. So the first head of an id is the one to pay, and equal heads are equal rows.
+/// Makes the head by which a row's id is sorted: the id, its version's scale, the version from the newest
+/// down, and a hash of the row. So the first head of an id is the one to pay, and equal heads are equal rows.
 #[derive(Default)]
 pub(super) struct IdRecord {
     pub has_versions: bool,

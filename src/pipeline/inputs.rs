@@ -249,21 +249,29 @@ impl Batch {
     /// Gives each row with its line in the job and its verdict.
     #[inline]
     pub fn rows(&mut self, mut each: impl FnMut(u32, &Row, Option<&Verdict>) -> Result<()>) -> Result<()> {
-        let mut verdicts = self.verdicts.iter().peekable();
-        self.decoder.as_ref().expect("a batch is filled before it is read").decode(&mut self.chunk, |row| {
-            let totals;
-            let row = match self.table_end {
-                Some(end) if row.line > end => return Ok(()),
-                Some(end) if row.line == end => {
-                    totals = Row { is_last: true, ..*row };
-                    &totals
+        let (mut verdicts, line_base) = (&self.verdicts[..], self.line_base);
+        self.decoder.as_ref().expect("a batch is filled before it is read").decode(
+            &mut self.chunk,
+            #[inline(always)]
+            |row| {
+                let totals;
+                let row = match self.table_end {
+                    Some(end) if row.line > end => return Ok(()),
+                    Some(end) if row.line == end => {
+                        totals = Row { is_last: true, ..*row };
+                        &totals
+                    }
+                    _ => row,
+                };
+                let (line, mut verdict) = (line_base + row.line as u32, None);
+                while let [(its, next), later @ ..] = verdicts
+                    && *its <= line
+                {
+                    (verdict, verdicts) = ((*its == line).then_some(next), later);
                 }
-                _ => row,
-            };
-            let line = self.line_base + row.line as u32;
-            while verdicts.next_if(|(earlier, _)| *earlier < line).is_some() {}
-            each(line, row, verdicts.next_if(|(its, _)| *its == line).map(|(_, verdict)| verdict))
-        })
+                each(line, row, verdict)
+            },
+        )
     }
 }
 

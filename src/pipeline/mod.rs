@@ -6,9 +6,10 @@
 //!  on rows     runs       of a split and index  and against the ledger
 //! ```
 //!
-//! Most inputs are clean, so a job first goes the quick way, without `decide`. A bad row, a repeated
-//! fingerprint or a passed limit raises a *doubt*, and the job starts again the careful way.
+//! Most inputs are clean, so a job first goes the quick way, without `decide`. A repeated fingerprint, a
+//! passed limit or a bad row that stops the job raises a *doubt*, and the job starts again the careful way.
 
+mod aside;
 mod budget;
 mod checkpoint;
 mod decide;
@@ -234,12 +235,15 @@ impl<'a> Pipeline<'a> {
         if intake.rows != intake.tally.payments + intake.rejected + intake.superseded + intake.skipped {
             return Err(render::miscount("not every row is accounted for"));
         }
-        if intake.rejected > 0 && self.tools.settings.rejects.is_none() {
+        // With nothing to write, nothing would screen the ids of the rejects.
+        let lacks_screening = intake.tally.payments == 0 && intake.rejected_ids.is_some();
+        if lacks_screening || (intake.rejected > 0 && self.tools.settings.rejects.is_none()) {
             return Err(sift::doubt());
         }
         intake.tally.check_whole(self.tools.settings)?;
         self.check_totals_rows()?;
         if intake.tally.payments == 0 && (self.tools.form.is_payments() || intake.rows > 0) {
+            self.tools.background.wait()?;
             let (documents, indexes, repeats) = Default::default();
             return Ok(Made { documents, is_split: false, groups: 0, indexes, repeats });
         }
@@ -279,7 +283,12 @@ impl<'a> Pipeline<'a> {
         let written = self.write(parts)?;
         // The disk is busy with the last syncs, and the cores are free.
         let indexes = Vec::from_iter(written.index.clone());
-        let repeats = self.screen(self.tools.earlier, &indexes, self.progress.is_careful, &mut |_| Ok(()))?;
+        let repeats = self.screen(
+            self.tools.earlier,
+            &self.with_rejected_ids(&indexes),
+            self.progress.is_careful,
+            &mut |_| Ok(()),
+        )?;
         Ok(Outcome { extents: written.extents(), groups: written.groups(), indexes, repeats })
     }
 

@@ -1,12 +1,13 @@
 //! Rows as they were, behind a few columns of our own, as CSV that a spreadsheet opens safely and that
 //! `build` reads again. Amounts and dates are rewritten only where they could otherwise be misread.
 
+use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 
 use super::inputs::{Input, Inputs};
-use crate::error::Fault;
 use crate::input::{CellKind, Row};
 use crate::payment::{Field, Plan};
+use crate::vector::{self, AsciiSet, Portable, Vector};
 
 /// The mark tells spreadsheets that the text is UTF-8.
 pub(crate) const START: &str = "\u{FEFF}paysort_file";
@@ -14,15 +15,25 @@ const OWN_COLUMN_PREFIX: &str = "paysort_";
 
 pub(crate) struct Rejects<'a> {
     delimiter: u8,
+    classes: [u8; 256],
     /// The columns of all inputs, without any that an earlier run added.
     columns: Vec<String>,
-    /// For each input: its name, its number of columns, and where it has each of `columns`.
-    inputs: Vec<(String, usize, Vec<Option<usize>>)>,
+    inputs: Vec<Origin>,
     decimal: Option<char>,
     /// Of each input of payments.
     plans: Vec<&'a Plan>,
     /// For each of `columns`, its field if the inputs write that in different styles.
     restated: Vec<Option<Field>>,
+}
+
+/// One input.
+struct Origin {
+    name: String,
+    /// Its number of columns, and where it has each column of the rejects.
+    width: usize,
+    places: Vec<Option<usize>>,
+    /// Whether it has just those columns, in their order and style.
+    is_in_order: bool,
 }
 
 /// What makes columns of several inputs one column.
@@ -62,22 +73,15 @@ impl<'a> Rejects<'a> {
                 }
             }
         }
-        let places =
-            |own: &[Key]| all.iter().map(|&wanted| own.iter().position(|has| has == wanted)).collect();
+        let origins = inputs.list.iter().zip(&own).map(|(input, own)| Origin {
+            name: input.name.clone(),
+            width: own.len(),
+            places: all.iter().map(|&wanted| own.iter().position(|has| has == wanted)).collect(),
+            is_in_order: all.iter().copied().eq(own) && restated.iter().all(Option::is_none),
+        });
         let delimiter = inputs.list.iter().find_map(|input| input.dialect.delimiter);
-        Self {
-            delimiter: delimiter.map_or(b',', |delimiter| delimiter as u8),
-            columns,
-            inputs: inputs
-                .list
-                .iter()
-                .zip(&own)
-                .map(|(input, own)| (input.name.clone(), own.len(), places(own)))
-                .collect(),
-            decimal,
-            plans,
-            restated,
-        }
+        let layout = Self::with_columns(std::iter::empty(), columns, delimiter);
+        Self { inputs: origins.collect(), decimal, plans, restated, ..layout }
     }
 
     /// For rows with these columns, whichever of the named inputs they came from.
@@ -87,9 +91,13 @@ impl<'a> Rejects<'a> {
         delimiter: Option<char>,
     ) -> Self {
         let places: Vec<_> = (0..columns.len()).map(Some).collect();
+        let delimiter = delimiter.map_or(b',', |delimiter| delimiter as u8);
         Self {
-            delimiter: delimiter.map_or(b',', |delimiter| delimiter as u8),
-            inputs: names.map(|name| (name, columns.len(), places.clone())).collect(),
+            delimiter,
+            classes: classes(delimiter),
+            inputs: names
+                .map(|name| Origin { name, width: columns.len(), places: places.clone(), is_in_order: true })
+                .collect(),
             columns,
             decimal: None,
             plans: Vec::new(),
@@ -106,36 +114,66 @@ impl<'a> Rejects<'a> {
         out
     }
 
-    pub fn row(&self, input: usize, row: &Row, faults: &[Fault], out: &mut Vec<u8>) {
-        let reasons: Vec<_> = faults.iter().map(Fault::reason).collect();
-        self.noted_row(input, row, &[&reasons.join(" / ")], out);
-    }
-
-    pub fn noted_row(&self, input: usize, row: &Row, notes: &[&str], out: &mut Vec<u8>) {
-        let (name, width, places) = &self.inputs[input];
+    /// `notes` are our cells after the file and the line.
+    pub fn row(&self, input: usize, row: &Row, notes: &[&str], out: &mut Vec<u8>) {
+        let Origin { name, width, places, is_in_order } = &self.inputs[input];
         self.cell(name, out);
         self.next_cell(itoa::Buffer::new().format(row.line), out);
         notes.iter().for_each(|note| self.next_cell(note, out));
-        // Cells beyond the header stay, so that the row stays bad until someone has looked at it.
-        for (at, place) in places.iter().copied().chain((*width..row.spans.len()).map(Some)).enumerate() {
-            let field = self.restated.get(at).copied().flatten();
-            if let Some(text) = field.and_then(|field| self.plans[input].restated(row, field)) {
-                self.next_cell(&text, out);
-                continue;
-            }
-            match place.map(|column| (row.cell(column), row.kind(column))) {
-                Some((number, CellKind::Number)) if self.decimal == Some(',') => {
-                    self.next_cell(&number.replace('.', ","), out)
-                }
-                // Without its currency, the row would pass when it is read again.
-                Some((number, kind @ CellKind::Money(_))) => {
-                    let mark = if self.decimal == Some(',') { "," } else { "." };
-                    self.next_cell(&format!("{} {}", number.replace('.', mark), kind.sign()), out)
-                }
-                cell => self.next_cell(cell.map_or("", |(text, _)| text), out),
+        if *is_in_order && let Some(text) = self.verbatim(row) {
+            out.push(self.delimiter);
+            out.extend_from_slice(text);
+        } else {
+            // Cells beyond the header stay, so that the row stays bad until someone has looked at it.
+            for (at, place) in places.iter().copied().chain((*width..row.spans.len()).map(Some)).enumerate() {
+                let field = self.restated.get(at).copied().flatten();
+                self.next_cell(&self.text(input, row, place, field), out);
             }
         }
         out.extend(b"\r\n");
+    }
+
+    /// The text of a row whose cells stand in it just as they would be written one by one.
+    fn verbatim<'r>(&self, row: &Row<'r>) -> Option<&'r [u8]> {
+        const SUSPECTS: AsciiSet = AsciiSet::of(&[(b'\t', b'\r'), (b'"', b'"'), (b',', b','), (b';', b';')]);
+        let text = row.text.as_bytes();
+        let (start, end) = (row.spans.first()?.0 as usize, row.spans.last()?.1 as usize);
+        let is_harmless = |at: u32| self.classes[usize::from(text[at as usize])] & (FORMULA | GUARD) == 0;
+        let follows = |pair: &[(u32, u32)]| {
+            pair[1].0 == pair[0].1 + 1 && text[pair[0].1 as usize] == self.delimiter && is_harmless(pair[1].0)
+        };
+        if !(row.kinds.is_empty() && is_harmless(start as u32) && row.spans.windows(2).all(follows)) {
+            return None;
+        }
+        // The delimiters between the cells must be the only suspects.
+        let suspects = (start..end).step_by(32).map(|at| {
+            let bytes = text[at..].first_chunk().expect("a row is padded");
+            (u64::from(Portable.members(bytes, &SUSPECTS)) & vector::first(end - at)).count_ones() as usize
+        });
+        let is_usual = matches!(self.delimiter, b',' | b';' | b'\t');
+        (is_usual && suspects.sum::<usize>() + 1 == row.spans.len()).then(|| &text[start..end])
+    }
+
+    /// A cell as it must be written to be read again as it was.
+    fn text<'r>(
+        &self,
+        input: usize,
+        row: &Row<'r>,
+        column: Option<usize>,
+        restated: Option<Field>,
+    ) -> Cow<'r, str> {
+        if let Some(text) = restated.and_then(|field| self.plans[input].restated(row, field)) {
+            return text.into();
+        }
+        let mark = if self.decimal == Some(',') { "," } else { "." };
+        match column.map(|column| (row.cell(column), row.kind(column))) {
+            Some((number, CellKind::Number)) => number.replace('.', mark).into(),
+            // Without its currency, the row would pass when it is read again.
+            Some((number, kind @ CellKind::Money(_))) => {
+                format!("{} {}", number.replace('.', mark), kind.sign()).into()
+            }
+            cell => cell.map_or("", |(text, _)| text).into(),
+        }
     }
 
     fn next_cell(&self, text: &str, out: &mut Vec<u8>) {
@@ -145,15 +183,67 @@ impl<'a> Rejects<'a> {
 
     /// An apostrophe keeps a spreadsheet from running a cell as a formula. Reading takes it off again.
     fn cell(&self, text: &str, out: &mut Vec<u8>) {
-        let quoted = text.bytes().any(|byte| byte == self.delimiter || b"\",;\t\r\n".contains(&byte));
+        let (bytes, class) = (text.as_bytes(), |byte: &u8| self.classes[usize::from(*byte)]);
+        let quoted = bytes.iter().any(|byte| class(byte) & QUOTED != 0);
         out.extend(quoted.then_some(b'"'));
-        out.extend(
-            text.trim_start_matches('\'').starts_with(['=', '+', '-', '@', '\t', '\r']).then_some(b'\''),
-        );
-        for piece in text.split_inclusive('"') {
-            out.extend_from_slice(piece.as_bytes());
-            out.extend(piece.ends_with('"').then_some(b'"'));
+        if bytes.iter().find(|byte| class(byte) & GUARD == 0).is_some_and(|first| class(first) & FORMULA != 0)
+        {
+            out.push(b'\'');
         }
+        let mut rest = bytes;
+        while quoted && let Some(quote) = memchr::memchr(b'"', rest) {
+            out.extend_from_slice(&rest[..=quote]);
+            out.push(b'"');
+            rest = &rest[quote + 1..];
+        }
+        out.extend_from_slice(rest);
         out.extend(quoted.then_some(b'"'));
+    }
+}
+
+/// A byte that puts its cell in quotes, one that starts a formula, and the one that guards against that.
+const QUOTED: u8 = 1;
+const FORMULA: u8 = 2;
+const GUARD: u8 = 4;
+
+fn classes(delimiter: u8) -> [u8; 256] {
+    let mut classes = [0; 256];
+    for (class, bytes) in
+        [(QUOTED, &b"\",;\t\r\n"[..]), (QUOTED, &[delimiter]), (FORMULA, b"=+-@\t\r"), (GUARD, b"'")]
+    {
+        bytes.iter().for_each(|&byte| classes[usize::from(byte)] |= class);
+    }
+    classes
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_row_is_copied_whole_only_as_its_cells_would_be_written() {
+        let (mut random, mut copied) = (fastrand::Rng::with_seed(1), 0);
+        for _ in 0..20_000 {
+            let [ours, theirs] = [(); 2].map(|()| random.choice([',', ',', ',', ';', '\t', '|']).unwrap());
+            let (mut text, mut spans) = (String::new(), Vec::new());
+            for _ in 0..random.usize(1..5) {
+                let (start, len) = (text.len() as u32, random.usize(..40));
+                text.extend(
+                    (0..len).map(|_| if random.u8(..9) == 0 { char::from(random.u8(..)) } else { 'a' }),
+                );
+                spans.push((start, text.len() as u32));
+                text.push(theirs);
+            }
+            text.push_str(&",".repeat(Row::PADDING));
+            let row = Row { line: 2, text: &text, spans: &spans, kinds: &[], defect: None, is_last: false };
+            let layout = Rejects::with_columns(std::iter::empty(), Vec::new(), Some(ours));
+            if let Some(whole) = layout.verbatim(&row) {
+                let mut plain = Vec::new();
+                row.cells().for_each(|cell| layout.next_cell(cell, &mut plain));
+                assert_eq!(whole, &plain[1..], "{text:?}");
+                copied += 1;
+            }
+        }
+        assert!(copied > 3000, "{copied}");
     }
 }

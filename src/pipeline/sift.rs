@@ -8,6 +8,7 @@ use super::verdicts::Verdict;
 use crate::document::{Checked, Record, Tally};
 use crate::error::{Cause, Error, ErrorKind, Fault, Faults, Result};
 use crate::input::Row;
+use crate::ledger::{AccountTag, Entry, Index};
 use crate::payment::Field;
 use crate::storage::Extent;
 
@@ -26,6 +27,9 @@ pub(crate) struct Intake {
     pub faults: Faults,
     /// How much of the rejects file is written.
     pub rejects: Extent,
+    /// The ids of the rejects, as long as they have not been compared with the others.
+    #[serde(default)]
+    pub rejected_ids: Option<Index>,
 }
 
 impl Intake {
@@ -43,12 +47,19 @@ impl Intake {
 /// What a pass does on meeting a bad row.
 #[derive(Clone, Copy)]
 pub(super) enum OnBad<'a> {
-    /// A bad row keeps its id, so ids must be settled first.
+    /// It stops the job, whose list of faults needs the ids settled first.
     Doubt,
-    /// Word its faults, with the help of a pass that has seen all lines, and set it aside.
-    Report(&'a Mark, Option<&'a Rejects<'a>>),
+    /// Word its faults, and set it aside.
+    Report(&'a Reporting<'a>),
     /// Another pass reports it.
     Skip,
+}
+
+pub(super) struct Reporting<'a> {
+    /// Of a pass that has seen every line that a verdict names.
+    pub lines: Mark,
+    pub rejects: Option<&'a Rejects<'a>>,
+    pub is_debit: bool,
 }
 
 /// One worker's buffers and counts.
@@ -56,14 +67,19 @@ pub(super) enum OnBad<'a> {
 pub(super) struct Sifter {
     pub record: Record,
     pub intake: Intake,
-    /// The rejects of the current chunk.
+    /// The rejects of the current chunk, and their ids.
     pub rejects: Vec<u8>,
+    pub rejected_ids: Vec<Entry>,
+    /// Whether earlier chunks have given all the faults that are kept.
+    pub has_shown_enough: bool,
     faults: Vec<Fault>,
+    reasons: String,
+    id: Vec<u8>,
 }
 
 impl Sifter {
     /// Returns whether the row is to be paid. If so, it is in `record`.
-    #[inline]
+    #[inline(always)]
     pub fn sift(
         &mut self,
         (inputs, input): (&Inputs, usize),
@@ -94,36 +110,59 @@ impl Sifter {
                 intake.rows -= 1;
                 intake.totals_rows.push((line, amount));
             }
-            Checked::Bad => self.reject((inputs, input), row, verdict, on_bad)?,
+            Checked::Bad => self.reject((inputs, input), (line, row, verdict), on_bad)?,
         }
         Ok(false)
     }
 
     #[cold]
+    #[inline(never)]
     fn reject(
         &mut self,
         (inputs, input): (&Inputs, usize),
-        row: &Row,
-        verdict: Option<&Verdict>,
+        (line, row, verdict): (u32, &Row, Option<&Verdict>),
         on_bad: OnBad,
     ) -> Result<()> {
         self.intake.rejected += 1;
         match on_bad {
             OnBad::Doubt => return Err(doubt()),
             OnBad::Skip => self.faults.clear(),
-            OnBad::Report(lines, rejects) => {
+            OnBad::Report(Reporting { lines, rejects, is_debit }) => {
                 if let Some(fault) =
                     verdict.and_then(|verdict| word(verdict, row, &inputs.list[input], inputs, lines))
                 {
                     self.faults.insert(0, fault);
                 }
                 if let Some(rejects) = rejects {
-                    rejects.row(input, row, &self.faults, &mut self.rejects);
+                    self.reasons.clear();
+                    for fault in &self.faults {
+                        self.reasons.push_str(if self.reasons.is_empty() { "" } else { " / " });
+                        fault.write_reason(&mut self.reasons);
+                    }
+                    rejects.row(input, row, &[&self.reasons], &mut self.rejects);
+                    self.note_id(&inputs.list[input], (line, row), *is_debit);
                 }
-                self.faults.drain(..).for_each(|fault| self.intake.faults.add(fault));
+                for fault in self.faults.drain(..) {
+                    if self.has_shown_enough {
+                        self.intake.faults.count(&fault.kind);
+                        self.record.recycle(fault);
+                    } else {
+                        self.intake.faults.add(fault);
+                    }
+                }
             }
         }
         Ok(())
+    }
+
+    /// The entry has the fingerprint that the row would have if it were good.
+    fn note_id(&mut self, input: &Input, (line, row): (u32, &Row), is_debit: bool) {
+        self.id.clear();
+        input.binding.payment_id(row, &mut self.id);
+        if let Some(end) = memchr::memchr(0, &self.id) {
+            let (account, id) = (&self.id[..end], &self.id[end + 1..self.id.len() - 1]);
+            self.rejected_ids.push(Entry::of_id(AccountTag::of(account, is_debit), id, line));
+        }
     }
 }
 

@@ -219,3 +219,31 @@ fn rows_that_disagree_on_their_block_are_found_in_any_run() {
         assert!(fault.problem.contains("line 3 ") && fault.problem.contains("EXMPDEFF"));
     }
 }
+
+#[test]
+fn bad_rows_take_one_pass_unless_they_share_an_id() {
+    let spaced = "de40 1234 5678 0000 0000 72";
+    let twins = [
+        ("", 1),
+        ("P-7,DE67123456780000000071,2031-03-10,none\n", 1),
+        (&*format!(" P-7 ,{spaced},2031-03-10,none\n"), 3),
+        (&*format!("P-6,{spaced},2031-03-10,none\n"), 3),
+    ];
+    for (seed, (twin, passes)) in (0..).zip(twins) {
+        let mut csv = "end_to_end_id,debtor_iban,execution_date,amount\n".to_owned();
+        for number in 0..300 {
+            let amount = if number % 3 == 0 { "none" } else { "1.50" };
+            writeln!(csv, "P-{number},{},2031-03-1{},{amount}", DEBTORS[0], number % 2).unwrap();
+        }
+        let mut folder = Folder::with_input((csv + twin).as_bytes());
+        let rejects = folder.path("rejects.csv");
+        let settings = Settings { rejects: Some(rejects.clone()), ..transfers() };
+        let (summary, documents) = folder.build_every_way(&settings, &mut fastrand::Rng::with_seed(seed));
+        assert_eq!(summary.passes, passes, "{twin}");
+        let quick = (documents, summary.faults, std::fs::read(&rejects).unwrap());
+        // This flag sends a job the careful way from the start.
+        let careful = Settings { repeats: crate::Repeats::Skip, ..settings };
+        let (summary, documents) = folder.build(&careful, None, None).unwrap();
+        assert!(quick == (documents, summary.faults, std::fs::read(&rejects).unwrap()), "{twin}");
+    }
+}

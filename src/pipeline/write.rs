@@ -1,5 +1,6 @@
 //! Streams the rendered batches into the documents, and their payments into the job's index.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
@@ -13,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::ledger::{Index, IndexWriter};
 use crate::parallel::in_order;
 use crate::sort::{Merge, Position, Run, Totals};
-use crate::storage::{Access, Background, Buffers, Disk, Extent, Stream, parent};
+use crate::storage::{Background, Buffers, Disk, Extent, Stream, parent};
 
 /// How much of the documents is written.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -63,7 +64,7 @@ struct Sink<'a> {
     disk: &'a Disk,
     target: &'a Target,
     background: &'a Background,
-    buffers: &'a Buffers,
+    buffers: &'a Arc<Buffers>,
     stream: Option<Stream<'a>>,
     index: Option<IndexWriter>,
 }
@@ -82,13 +83,13 @@ impl Sink<'_> {
                     self.stream.insert(Stream::open(
                         self.disk,
                         &path,
-                        output.open,
+                        output.open.bytes,
                         self.background,
-                        self.buffers,
+                        self.buffers.clone(),
                     )?)
                 }
             };
-            stream.write(&batch.text, batch.extent)?;
+            stream.write(&batch.text)?;
         }
         self.index.iter_mut().try_for_each(|index| batch.enter(index))?;
         output.open.append(batch.extent);
@@ -109,10 +110,7 @@ impl Sink<'_> {
             let (disk, folder) = (self.disk.clone(), parent(&self.target.output).to_owned());
             let index = index.as_ref().map(|index| self.target.index_dir.join(&index.name));
             self.background.submit(move || {
-                if let Some(path) = index {
-                    disk.open(&path, Access::Read)?.sync()?;
-                    disk.sync_dir(parent(&path))?;
-                }
+                index.iter().try_for_each(|path| disk.sync_with_name(path))?;
                 disk.sync_dir(&folder)
             })?;
         }
@@ -171,7 +169,7 @@ impl Pipeline<'_> {
         let is_large = self.expected_bytes(written) > 64 << 20;
         let huge_pages = is_large && budget.stream_buffer_bytes >= 4 << 20;
         let backlog = budget.writing_bytes.saturating_sub(fill.runs.iter().map(Run::memory).sum());
-        let buffers = Buffers::new(budget.stream_buffer_bytes, backlog, is_large);
+        let buffers = Arc::new(Buffers::new(budget.stream_buffer_bytes, backlog, is_large));
         let index = self.tools.form.is_payments().then(|| {
             let index = written.index.clone().unwrap_or_else(|| Index::new(target.index_name.clone()));
             IndexWriter::open(self.tools.disk, &target.index_dir, index, budget.slab_entries, huge_pages)
@@ -188,7 +186,7 @@ impl Pipeline<'_> {
         let mut batches: Vec<_> = (0..budget.threads).map(|_| Batch::default()).collect();
         loop {
             let (started, first_place) = (Instant::now(), written.slicer.place);
-            let last_place = first_place + self.payments_to_checkpoint(written)?;
+            let last_place = first_place + self.payments_to_checkpoint(written, &buffers)?;
             let Written { slicer, output, .. } = written;
             let take = |batch: &mut Batch| {
                 let is_due = slicer.place >= last_place || started.elapsed() >= budget.checkpoint_interval;
@@ -229,10 +227,9 @@ impl Pipeline<'_> {
 
     /// Work files go only behind a checkpoint, so a tight disk calls for many. Else a few let them shrink,
     /// spaced so that one's sync builds up a backlog that lasts until the next.
-    fn payments_to_checkpoint(&self, written: &Written) -> Result<u64> {
+    fn payments_to_checkpoint(&self, written: &Written, buffers: &Buffers) -> Result<u64> {
         let (expected, payments) = (self.expected_bytes(written), self.intake().tally.payments);
-        let spacing =
-            (self.budget.writing_bytes as u64 / 4 * 5).max(160 << 20) >> u32::from(written.payments() == 0);
+        let spacing = (buffers.backlog_bytes() as u64).max(128 << 20) >> u32::from(written.payments() == 0);
         let holds_files = !self.progress.runs().all(Run::is_in_memory);
         let mut bytes =
             if holds_files { spacing.min(expected / 4).max(self.budget.checkpoint_bytes) } else { u64::MAX };

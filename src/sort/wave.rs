@@ -137,6 +137,7 @@ impl LaneState {
             > self.share / 8 * 9
     }
 
+    #[inline(never)]
     fn group_waiting(&mut self) {
         let mut heads = &self.waiting_heads[..];
         for record in &mut self.waiting {
@@ -167,7 +168,7 @@ impl Lane<'_> {
     }
 
     /// The first `key_len` bytes of `head` are the key. No key may be the start of another.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, head: &[u8], key_len: usize, record: Record) -> Result<()> {
         let state = &mut *self.state;
         let room = &mut self.arena[state.used..];

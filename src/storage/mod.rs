@@ -212,6 +212,12 @@ impl Disk {
         self.0.sync_dir(dir).map_err(|error| Error::io("sync", dir, &error))
     }
 
+    /// Makes a file durable, and its name.
+    pub fn sync_with_name(&self, path: &Path) -> Result<()> {
+        self.open(path, Access::Read)?.sync()?;
+        self.sync_dir(parent(path))
+    }
+
     /// Removes a file if it is there.
     pub fn remove(&self, path: &Path) -> Result<()> {
         found(self.0.remove_file(path)).map(drop).map_err(|error| Error::io("remove", path, &error))

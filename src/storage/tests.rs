@@ -125,12 +125,14 @@ fn the_linux_calls_and_the_portable_ones_agree() {
         disk.create_dirs(&dir).unwrap();
 
         let bytes: Vec<u8> = (0..5 * BLOCK + 17).map(|at| (at % 251) as u8).collect();
-        let (background, buffers) = (Background::new(true), Buffers::new(2 * BLOCK, 16 * BLOCK, !portable));
+        let (background, buffers) =
+            (Background::new(true), Arc::new(Buffers::new(2 * BLOCK, 16 * BLOCK, !portable)));
         let mut kept = Extent::default();
         for piece in bytes.chunks(2 * BLOCK + 100) {
-            let mut stream = Stream::open(&disk, &staged, kept, &background, &buffers).unwrap();
-            stream.write(piece, Extent::of(piece)).unwrap();
-            kept = stream.sync().unwrap();
+            let mut stream = Stream::open(&disk, &staged, kept.bytes, &background, buffers.clone()).unwrap();
+            stream.write(piece).unwrap();
+            stream.sync().unwrap();
+            kept.append(Extent::of(piece));
             background.wait().unwrap();
         }
         assert_eq!(kept, Extent::of(&bytes));

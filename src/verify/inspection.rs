@@ -160,7 +160,7 @@ fn first_judge(settings: &Settings, columns: &[String], part: &Part) -> Result<J
     Judge::new(settings, created.unwrap_or_else(|| jiff::ZonedDateTime::now().date()), columns).map_err(
         |refusal| {
             let problem = refusal.message().lines().next().unwrap_or_default();
-            Error::from(part.fault(Flaw::new("format", problem, "choose another --profile")))
+            Error::from(part.fault(Flaw::new("format", problem.to_owned(), "choose another --profile")))
         },
     )
 }

@@ -317,8 +317,8 @@ impl Descent<'_> {
     }
 
     #[cold]
-    fn misfit(&mut self, id: NodeId, problem: impl Into<String>, cure: &str) -> Result<()> {
-        self.fault(id, "", String::new(), Flaw::new("structure", problem, cure))
+    fn misfit(&mut self, id: NodeId, problem: impl Into<String>, cure: &'static str) -> Result<()> {
+        self.fault(id, "", String::new(), Flaw::new("structure", problem.into(), cure))
     }
 
     #[cold]

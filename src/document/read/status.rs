@@ -214,7 +214,7 @@ impl Status {
 }
 
 fn unusable(problem: impl Into<String>) -> Flaw {
-    Flaw::new("status_report", problem, "ask the bank for the report again")
+    Flaw::new("status_report", problem.into(), "ask the bank for the report again")
 }
 
 /// Reads the open element to its end. `each` gets the path, from that element on, of all that holds

@@ -4,7 +4,7 @@ use super::Csv;
 use super::plain::{self, Parsed, Unfinished};
 use crate::input::flaw::Flaw;
 use crate::input::lines::{FindLines, Found, Grammar, Watch, Window};
-use crate::input::vector::{self, BLOCK, Vector};
+use crate::vector::{self, BLOCK, Vector};
 
 const QUOTE_CURE: &str = "close or remove the quote; inside a quoted cell, write a quote twice";
 

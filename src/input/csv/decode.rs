@@ -5,12 +5,39 @@ use crate::error::{Count, Result};
 use crate::input::chunk::{self, Cells, Chunk};
 use crate::input::flaw::Flaw;
 use crate::input::lines::{self, Found};
-use crate::input::vector::{self, BLOCK, Kernel, Vector};
 use crate::input::{Defect, MAX_COLUMNS, Row};
+use crate::vector::{self, BLOCK, Kernel, Vector};
+
+struct Decode<'a, F> {
+    csv: &'a Csv,
+    file: &'a str,
+    chunk: &'a mut Chunk,
+    each: F,
+}
+
+impl<F: FnMut(&Row<'_>) -> Result<()>> Kernel for Decode<'_, F> {
+    type Output = Result<()>;
+
+    #[inline(always)]
+    fn run(self, vector: impl Vector) -> Result<()> {
+        self.csv.decode_with(vector, self.file, self.chunk, self.each)
+    }
+}
 
 impl Csv {
     pub fn decode(
         &self,
+        file: &str,
+        chunk: &mut Chunk,
+        each: impl FnMut(&Row<'_>) -> Result<()>,
+    ) -> Result<()> {
+        self.processor.run(Decode { csv: self, file, chunk, each })
+    }
+
+    #[inline(always)]
+    fn decode_with(
+        &self,
+        vector: impl Vector,
         file: &str,
         chunk: &mut Chunk,
         mut each: impl FnMut(&Row<'_>) -> Result<()>,
@@ -31,7 +58,7 @@ impl Csv {
                 let split = Split { text: bytes, start, end, delimiter: self.delimiter, spans };
                 let defect;
                 let mut row = if marked_end & Found::MARK == 0
-                    && self.processor.run(split)
+                    && split.run(vector)
                     && spans[self.columns..self.width].iter().all(|(start, end)| start == end)
                 {
                     Row {
@@ -56,6 +83,7 @@ impl Csv {
     }
 
     /// Takes a row that is irregular or has a defect. Gives the defect, and the line breaks in its cells.
+    #[inline(never)]
     fn copy_cells(&self, text: &str, cells: &mut Cells) -> Result<(Option<Defect>, u64), Flaw> {
         cells.clear();
         let parsed = plain::parse(text.as_bytes(), self.delimiter, |cell| {
@@ -102,9 +130,7 @@ struct Split<'a> {
     spans: &'a mut [(u32, u32)],
 }
 
-impl Kernel for Split<'_> {
-    type Output = bool;
-
+impl Split<'_> {
     #[inline(always)]
     fn run(self, vector: impl Vector) -> bool {
         let Self { text, start, end, delimiter, spans } = self;

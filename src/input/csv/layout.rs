@@ -5,9 +5,9 @@ use crate::error::{Error, Result};
 use crate::input::chunk::{self, Cells};
 use crate::input::flaw::Flaw;
 use crate::input::header::{self, Search};
-use crate::input::vector::Processor;
 use crate::input::{MAX_COLUMNS, Opening, lines};
 use crate::settings::Format;
+use crate::vector::Processor;
 
 /// In the order in which they win a tie.
 const DELIMITERS: [u8; 4] = *b",;\t|";

@@ -10,7 +10,7 @@ mod plain;
 
 pub(super) use layout::Layout;
 
-use super::vector::Processor;
+use crate::vector::Processor;
 
 /// The shape of the rows of one file.
 #[derive(Clone, Copy, Debug)]

@@ -8,8 +8,8 @@ use crate::error::Result;
 use crate::input::chunk::{self, Cells, Chunk};
 use crate::input::flaw::Flaw;
 use crate::input::lines::{self, Grammar};
-use crate::input::vector::Processor;
 use crate::input::{CellKind, Defect, Row};
+use crate::vector::Processor;
 
 impl Keys {
     pub fn decode(

@@ -2,7 +2,7 @@
 
 use super::Keys;
 use crate::input::CellKind;
-use crate::input::vector::{self, BLOCK, Kernel, Vector};
+use crate::vector::{self, BLOCK, Kernel, Vector};
 
 /// Fills `spans` and `kinds`. Gives `None` for any other line, valid or not.
 pub(super) struct Split<'a> {

@@ -11,8 +11,8 @@ use super::{Lines, flat};
 use crate::error::Result;
 use crate::input::flaw::Flaw;
 use crate::input::lines::{self, Cutter};
-use crate::input::vector::{self, BLOCK, Processor};
 use crate::input::{CellKind, Chunk, MAX_ROW_BYTES};
+use crate::vector::{self, BLOCK, Processor};
 
 /// Every row costs time for each key of its file, and every thread holds them all.
 const MAX_KEYS: usize = 4096;

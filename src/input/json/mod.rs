@@ -12,7 +12,7 @@ pub(super) use keys::Keys;
 
 use super::flaw::Flaw;
 use super::lines::{FindLines, Found, Grammar, Watch, Window};
-use super::vector::{BLOCK, Processor, Vector};
+use crate::vector::{BLOCK, Processor, Vector};
 
 /// Comment lines on top do not hide the kind of file, so that they are reported as the bad JSON they are.
 pub(super) fn is_json_lines(head: &[u8]) -> bool {

@@ -203,7 +203,7 @@ impl Sheet {
     }
 
     fn push(&mut self, layout: &Rejects, input: usize, row: &Row, selected: &Selected) -> Result<()> {
-        layout.noted_row(input, row, &[selected.status.name(), selected.reason], &mut self.row);
+        layout.row(input, row, &[selected.status.name(), selected.reason], &mut self.row);
         self.rows += 1;
         self.write_row()
     }

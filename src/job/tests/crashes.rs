@@ -107,6 +107,11 @@ fn a_job_with_rejects_and_corrections() {
 }
 
 #[test]
+fn a_job_that_sets_rows_aside_in_one_pass() {
+    prove("aside", &Case::with_bad_rows(), 3);
+}
+
+#[test]
 fn a_split_job() {
     prove("split", &Case::split(), 2);
 }

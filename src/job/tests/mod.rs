@@ -92,6 +92,14 @@ impl Case {
         case
     }
 
+    /// Bad rows in several waves, which the quick way sets aside.
+    fn with_bad_rows() -> Self {
+        let rows = rows(24, "none").replace("P-04,2031", "P-04,never").replace("P-13,2031", "P-13,never");
+        let mut case = Self::of(&rows);
+        case.settings.rejects = Some(Path::new(OUT).join("rejects.csv"));
+        case
+    }
+
     /// The last two payments are too large.
     fn limited(limits: &NamedTempFile) -> Self {
         std::fs::write(

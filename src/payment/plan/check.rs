@@ -11,12 +11,14 @@ use crate::payment::record::Notes;
 use crate::payment::relations::{self, Findings};
 use crate::payment::rules::Origin;
 use crate::payment::{Field, Flaw, Iban, Mode, Money, Record, Tally, defect_fault, packing};
+use crate::vector::{Kernel, Vector};
 
 /// Holds every field at its longest, in characters of four bytes.
 const RECORD_BYTES: usize = 8192;
 
 /// Packs the fields of one row, one after another.
-struct Packer<'a> {
+struct Packer<'a, V> {
+    vector: V,
     plan: &'a Plan,
     row: &'a Row<'a>,
     cells: Cells<'a>,
@@ -34,14 +36,14 @@ struct Cursor {
     present: u64,
 }
 
-impl Packer<'_> {
+impl<V: Vector> Packer<'_, V> {
     #[inline(always)]
     fn field(&mut self, field: Field) {
         // The remainder changes nothing, but spares a check of bounds.
         let at = self.cursor.at % RECORD_BYTES;
         self.starts[field as usize] = at as u16;
         let room = self.bytes[at..].first_chunk_mut().expect("room after any start");
-        let length = match self.plan.quick.pack(field, self.cells, room) {
+        let length = match self.plan.quick.pack(self.vector, field, self.cells, room) {
             None if self.plan.sourced & field.bit() != 0 => {
                 self.plan.pack_carefully(field, self.row, self.notes, &mut self.bytes[at..])
             }
@@ -58,20 +60,22 @@ impl Packer<'_> {
 
     /// Lets `pack` pack a set of fields that most inputs lack, out of the usual path's way.
     #[inline(always)]
-    fn rare(&mut self, set: u64, pack: impl FnOnce(&mut Packer)) {
-        #[inline(never)]
-        fn apart(mut packer: Packer, pack: impl FnOnce(&mut Packer)) -> Cursor {
-            pack(&mut packer);
-            packer.cursor
-        }
+    fn rare(&mut self, set: u64, pack: impl FnOnce(&mut Packer<V>)) {
         if self.plan.sourced & set == 0 {
             self.bytes[self.cursor.at % RECORD_BYTES..][..32].fill(0);
             self.cursor.at += set.count_ones() as usize;
         } else {
             // A copy, so that this one can stay in registers.
-            let Self { plan, row, cells, cursor, .. } = *self;
+            let Self { vector, plan, row, cells, cursor, .. } = *self;
             let (bytes, starts, notes) = (&mut *self.bytes, &mut *self.starts, &mut *self.notes);
-            self.cursor = apart(Packer { plan, row, cells, bytes, starts, notes, cursor }, pack);
+            let mut copy = Packer { vector, plan, row, cells, bytes, starts, notes, cursor };
+            self.cursor = vector.apart(
+                #[inline(always)]
+                move || {
+                    pack(&mut copy);
+                    copy.cursor
+                },
+            );
         }
     }
 
@@ -88,10 +92,27 @@ macro_rules! pack {
     ($packer:ident, $fields:expr, [$($usual:literal)*], [$($rare:literal)*]) => {{
         const { assert!($fields.len() == <[usize]>::len(&[$($usual,)* $($rare,)*])) };
         $($packer.field(const { $fields[$usual] });)*
-        $packer.rare(const { Field::set(&[$($fields[$rare]),*]) }, |packer| {
+        $packer.rare(const { Field::set(&[$($fields[$rare]),*]) }, #[inline(always)] |packer| {
             $(packer.field(const { $fields[$rare] });)*
         });
     }};
+}
+
+struct Check<'a> {
+    plan: &'a Plan,
+    row: &'a Row<'a>,
+    record: &'a mut Record,
+    tally: &'a mut Tally,
+    faults: &'a mut Vec<Fault>,
+}
+
+impl Kernel for Check<'_> {
+    type Output = Checked;
+
+    #[inline(always)]
+    fn run(self, vector: impl Vector) -> Checked {
+        self.plan.check_with(vector, self.row, self.record, self.tally, self.faults)
+    }
 }
 
 impl Plan {
@@ -99,6 +120,18 @@ impl Plan {
     #[inline]
     pub fn check(
         &self,
+        row: &Row,
+        record: &mut Record,
+        tally: &mut Tally,
+        faults: &mut Vec<Fault>,
+    ) -> Checked {
+        self.quick.processor.run(Check { plan: self, row, record, tally, faults })
+    }
+
+    #[inline(always)]
+    fn check_with(
+        &self,
+        vector: impl Vector,
         row: &Row,
         record: &mut Record,
         tally: &mut Tally,
@@ -115,7 +148,7 @@ impl Plan {
             return checked;
         }
         let cells = Cells::of(row);
-        self.pack(row, cells, record);
+        self.pack(vector, row, cells, record);
         let amount = match self.quick.amount(cells) {
             Some(number) => Some((number, self.header_sign.as_str())),
             None => self.amount(row).unwrap_or_else(|flaw| {
@@ -123,13 +156,16 @@ impl Plan {
                 None
             }),
         };
-        let found =
-            match amount.and_then(|amount| self.quick.usual.as_ref()?.pass(&self.rules, record, amount)) {
-                Some(found) => found,
-                None => relations::judge(&self.rules, record, amount),
-            };
+        let usual = match (&self.quick.usual, amount) {
+            (Some(usual), Some(amount)) => usual.pass(&self.rules, record, amount),
+            _ => None,
+        };
+        let found = match usual {
+            Some(found) => found,
+            None => relations::judge(&self.rules, record, amount),
+        };
         if !record.notes.flaws.is_empty() || (self.versions.is_some() && self.version_fault(row).is_some()) {
-            self.report(row, &mut record.notes.flaws, faults);
+            self.report(row, &mut record.notes, faults);
             return Checked::Bad;
         }
         complete(record, &found);
@@ -145,14 +181,15 @@ impl Plan {
     }
 
     #[inline(always)]
-    fn pack(&self, row: &Row, cells: Cells, record: &mut Record) {
+    fn pack(&self, vector: impl Vector, row: &Row, cells: Cells, record: &mut Record) {
         if record.bytes.len() < RECORD_BYTES + ROOM {
             record.bytes.resize(RECORD_BYTES + ROOM, 0);
         }
         record.notes.converted_texts = 0;
         let bytes = record.bytes.first_chunk_mut().expect("just made so long");
         let (starts, notes) = (&mut record.starts, &mut record.notes);
-        let mut packer = Packer { plan: self, row, cells, bytes, starts, notes, cursor: Cursor::default() };
+        let mut packer =
+            Packer { vector, plan: self, row, cells, bytes, starts, notes, cursor: Cursor::default() };
         if self.rules.debit {
             pack!(packer, Field::DEBIT_KEY, [0 1 2 3], [4 5 6 7 8 9 10]);
         } else {
@@ -241,18 +278,21 @@ impl Plan {
     }
 
     #[cold]
-    fn report(&self, row: &Row, flaws: &mut Vec<(Field, Flaw)>, faults: &mut Vec<Fault>) {
-        if self.check_totals(row, faults).is_some() {
-            return flaws.clear();
-        }
-        if let Some(fault) = self.note_fault(row) {
-            faults.push(fault);
-            return flaws.clear();
+    fn report(&self, row: &Row, notes: &mut Notes, faults: &mut Vec<Fault>) {
+        let Notes { flaws, spare_faults, .. } = notes;
+        if !self.names_account(row) {
+            if self.check_totals(row, faults).is_some() {
+                return flaws.clear();
+            }
+            if let Some(fault) = self.note_fault(row) {
+                faults.push(fault);
+                return flaws.clear();
+            }
         }
         flaws.sort_by_key(|(field, _)| self.mapping.column(*field).unwrap_or(usize::MAX));
         faults.extend(flaws.drain(..).map(|(field, flaw)| {
             let (column, value) = self.written_in_full(row, field);
-            flaw.at(&self.file, row.line, column, &value)
+            flaw.over(spare_faults.pop().unwrap_or_default(), &self.file, row.line, column, &value)
         }));
         faults.extend(self.version_fault(row).map(|fault| *fault));
     }

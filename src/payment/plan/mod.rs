@@ -129,6 +129,13 @@ impl Plan {
         Self { quick: Quick::new(&self.rules, |_| None, self.numbers, &self.dates), ..self }
     }
 
+    /// This plan as it runs on a processor without AVX2.
+    #[cfg(test)]
+    pub(super) fn portable(mut self) -> Self {
+        self.quick.processor = crate::vector::Processor::Portable;
+        self
+    }
+
     fn date_style(&self, field: Field) -> &DateStyle {
         &self.dates[usize::from(field == Field::MandateDate)]
     }

@@ -11,6 +11,7 @@ use crate::payment::{
     Field, Flaw, Money, Record, Unpacker, Version, cell, currency_decimals, find_column, no_such_column,
     quick,
 };
+use crate::vector::Portable;
 
 /// The longest value of a column of `--group-by` or `--split-by`.
 const MAX_GROUP_BYTES: usize = 1024;
@@ -63,7 +64,7 @@ impl Plan {
             let (start, end) = row.spans[column];
             let (window, len) =
                 (row.text.as_bytes()[start as usize..].first_chunk()?, (end - start) as usize);
-            (len > 0 && quick::is_compact(window, len)).then_some((window, len))
+            (len > 0 && quick::is_compact(Portable, window, len)).then_some((window, len))
         });
         if let Some((window, len)) = in_row {
             out.extend_from_slice(&window[..32]);

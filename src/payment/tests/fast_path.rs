@@ -1,6 +1,7 @@
 use fastrand::Rng;
 
 use super::*;
+use crate::vector::Portable;
 
 /// An IBAN of this country with the right check digits, whatever `rest` is.
 fn with_check_digits(country: &str, rest: &str) -> String {
@@ -24,7 +25,8 @@ fn ibans_pack_as_the_registry_says_and_sort_as_their_text() {
                 |at| if at < letters || at == stray { random.uppercase() } else { random.digit(10) };
             let text = with_check_digits(country, &(0..length).map(character).collect::<String>());
             let (mut fast, mut plain, mut unpacked) = ([0; 64], [0; 64], [0; 64]);
-            let packed = iban::check_and_pack(&iban::padded(text.as_bytes()), text.len(), &mut fast);
+            let packed =
+                iban::check_and_pack(Portable, &iban::padded(text.as_bytes()), text.len(), &mut fast);
             if iban::check(&text).is_err() {
                 assert_eq!(packed, None, "{text}");
                 continue;
@@ -44,7 +46,7 @@ fn ibans_pack_as_the_registry_says_and_sort_as_their_text() {
     for (right, wrong) in [("97", "00"), ("98", "01"), ("02", "99")] {
         let mut ibans = (0..).map(|account| with_check_digits("DE", &format!("{account:018}")));
         let text = ibans.find(|text| text[2..4] == *right).unwrap().replacen(right, wrong, 1);
-        assert_eq!(iban::check_and_pack(&iban::padded(text.as_bytes()), 22, &mut [0; 64]), None);
+        assert_eq!(iban::check_and_pack(Portable, &iban::padded(text.as_bytes()), 22, &mut [0; 64]), None);
     }
 }
 
@@ -109,6 +111,7 @@ fn the_fast_path_gives_what_the_careful_one_does() {
         let fields: Vec<_> = fields.collect();
         let headers = fields.iter().map(|field| field.name(debit)).collect::<Vec<_>>().join(";");
         let [fast, careful] = [(); 2].map(|()| plan(&toml, mode, &headers).unwrap().0);
+        let fast = if random.u8(..4) == 0 { fast.portable() } else { fast };
         let mut paths = [fast, careful.careful()].map(|plan| (plan, Record::default()));
         for _ in 0..400 {
             let cells: Vec<_> = fields.iter().map(|&field| cell(field, &mut random)).collect();

@@ -34,7 +34,7 @@ impl Pipeline<'_> {
         let inspection = Inspection {
             drafts: drafts.into(),
             written,
-            indexes: indexes.to_vec(),
+            indexes: self.with_rejected_ids(indexes),
             earlier: self.not_counted_off(self.tools.earlier).into_iter().cloned().collect(),
             ids_are_distinct: self.progress.is_careful,
             run: self.crew.is_some_and(Crew::waits).then(unique),

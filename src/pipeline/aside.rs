@@ -1,0 +1,81 @@
+//! Keeps the rows that `--rejects` sets aside: their text in the rejects file, and their ids in an index.
+//!
+//! A bad row keeps its id, so no good row with the same id may be paid. The quick way screens the ids that
+//! were set aside along with those that were written, and so needs no pass of its own for them.
+
+use std::sync::Arc;
+
+use super::Pipeline;
+use super::rejects::Rejects;
+use super::sift::{Intake, Sifter};
+use crate::error::Result;
+use crate::ledger::{Index, IndexWriter};
+use crate::storage::{Buffers, Extent, Stream, parent};
+
+/// Takes the bad rows of one pass, in input order.
+pub(super) struct Aside<'a> {
+    text: Stream<'a>,
+    is_synced: bool,
+    /// `None` on the careful way, which has settled the ids.
+    ids: Option<IndexWriter>,
+}
+
+impl Aside<'_> {
+    /// Empties the sifter of what it has set aside from one chunk.
+    pub fn take(&mut self, sifter: &mut Sifter, intake: &mut Intake) -> Result<()> {
+        if sifter.rejects.is_empty() {
+            return Ok(());
+        }
+        self.is_synced = false;
+        self.text.write(&sifter.rejects)?;
+        intake.rejects.append(Extent::of(&sifter.rejects));
+        self.ids.iter_mut().try_for_each(|ids| ids.extend(&sifter.rejected_ids))?;
+        sifter.rejects.clear();
+        sifter.rejected_ids.clear();
+        Ok(())
+    }
+
+    /// Lets a checkpoint rest on all that was taken. Even a quick one needs the text synced: the file is
+    /// published, so no checksum would catch what a failed sync has lost of it.
+    pub fn flush(&mut self, intake: &mut Intake) -> Result<()> {
+        if !std::mem::replace(&mut self.is_synced, true) {
+            self.text.sync()?;
+        }
+        if let Some(ids) = &mut self.ids {
+            intake.rejected_ids = Some(ids.flush()?.clone()).filter(|ids| ids.entries() > 0);
+        }
+        Ok(())
+    }
+}
+
+impl<'a> Pipeline<'a> {
+    /// Goes on after what the fill has counted. `None` without `--rejects`.
+    pub(super) fn open_aside(&mut self) -> Result<Option<(Rejects<'a>, Aside<'a>)>> {
+        let (disk, target) = (self.tools.disk, self.tools.target);
+        let Some(path) = &target.rejects else { return Ok(None) };
+        let layout = Rejects::new(self.inputs()?, self.tools.settings.decimal);
+        let (bytes, backlog) = self.budget.rejects_buffers();
+        let buffers = Arc::new(Buffers::new(bytes, backlog, self.inputs()?.bytes() > 64 << 20));
+        let (background, intake) = (self.tools.background, &mut self.current().intake);
+        let mut text = Stream::open(disk, path, intake.rejects.bytes, background, buffers)?;
+        disk.sync_dir(parent(path))?;
+        if intake.rejects.bytes == 0 {
+            let header = layout.header(&["paysort_reason"]);
+            text.write(&header)?;
+            text.sync()?;
+            intake.rejects = Extent::of(&header);
+        }
+        let index =
+            intake.rejected_ids.clone().unwrap_or_else(|| Index::new(format!("{}.aside", target.index_name)));
+        // The quick way has no verdicts, so their memory is free.
+        let slab_entries = IndexWriter::entries_in(self.budget.verdicts.wave_bytes);
+        let ids = (!self.progress.is_careful && self.tools.form.is_payments())
+            .then(|| IndexWriter::open(disk, &target.index_dir, index, slab_entries, false));
+        Ok(Some((layout, Aside { text, is_synced: true, ids: ids.transpose()? })))
+    }
+
+    /// The indexes of the documents, and that of the ids that were set aside.
+    pub(super) fn with_rejected_ids(&self, indexes: &[Index]) -> Vec<Index> {
+        indexes.iter().chain(&self.intake().rejected_ids).cloned().collect()
+    }
+}
