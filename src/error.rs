@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::{self, Write};
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -69,11 +69,19 @@ struct Details {
     cause: Cause,
     message: String,
     faults: Faults,
+    /// The file that is damaged, or on which a system call has failed.
+    path: Option<PathBuf>,
 }
 
 impl Error {
     pub(crate) fn new(kind: ErrorKind, cause: Cause, message: impl Into<String>) -> Self {
-        Self(Box::new(Details { kind, cause, message: message.into(), faults: Faults::default() }))
+        Self(Box::new(Details {
+            kind,
+            cause,
+            message: message.into(),
+            faults: Faults::default(),
+            path: None,
+        }))
     }
 
     pub(crate) fn data(message: impl Into<String>) -> Self {
@@ -97,10 +105,22 @@ impl Error {
         let cause = Cause::Io(error.kind());
         let cure = if cause.is_full_disk() { "; free some room on that disk, and try again" } else { "" };
         Self::new(ErrorKind::Machine, cause, format!("cannot {action} {}: {error}{cure}", path.display()))
+            .about(path)
     }
 
     pub(crate) fn damage(path: &Path, what: impl fmt::Display) -> Self {
         Self::new(ErrorKind::Machine, Cause::Damage, format!("{} is damaged: {what}", path.display()))
+            .about(path)
+    }
+
+    fn about(mut self, path: &Path) -> Self {
+        self.0.path = Some(path.into());
+        self
+    }
+
+    /// The file that is damaged, or on which a system call has failed.
+    pub(crate) fn path(&self) -> Option<&Path> {
+        self.0.path.as_deref()
     }
 
     pub(crate) fn with_faults(mut self, faults: Faults) -> Self {

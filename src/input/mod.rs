@@ -22,7 +22,7 @@ mod xlsx;
 
 pub(crate) use chunk::{CHUNK_BYTES, CHUNK_ROWS, Chunk};
 pub(crate) use file::{InputFile, Stamp, is_pipe, read_error};
-pub(crate) use row::{CellKind, Defect, OwnedRow, Row};
+pub(crate) use row::{CellKind, Defect, OwnedRow, Placed, Row};
 pub(crate) use source::{Decoder, Dialect, Kind, Opening, Source, Span};
 pub(crate) use stream::{Stream, is_packed};
 pub(crate) use text::named_encoding;

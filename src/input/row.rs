@@ -75,6 +75,16 @@ impl<'a> Row<'a> {
     }
 }
 
+/// A row and where it stands in a job.
+#[derive(Clone, Copy)]
+pub(crate) struct Placed<'a> {
+    /// The number of its file among the job's inputs.
+    pub input: usize,
+    /// Counted through all inputs.
+    pub line: u32,
+    pub row: &'a Row<'a>,
+}
+
 /// A row that owns its cells: a file's sample, or a payment read back from a document.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct OwnedRow {

@@ -4,7 +4,7 @@ use super::build::Host;
 use super::command::Command;
 use super::outputs::{check_rejects_name, nothing_to_pay, publish_rejects};
 use super::state_dir::PrivateFolder;
-use super::workshop::Workshop;
+use super::workshop::{Bound, Workshop};
 use super::{Input, Summary, replace};
 use crate::document::Form;
 use crate::error::Result;
@@ -42,7 +42,12 @@ pub(super) fn check(host: &Host, command: &Command, inputs: Vec<Input>) -> Resul
     };
     let (background, earlier) =
         (Background::new(false), catalog.live_claims(&[command.settings.replace.as_deref()]));
-    let mut pipeline = workshop.pipeline((&form, &header, Ok(&inputs)), &target, &background, &earlier);
+    let mut pipeline = workshop.pipeline(
+        Bound { form: &form, header: &header, inputs: Ok(&inputs) },
+        &target,
+        &background,
+        &earlier,
+    );
     let result = pipeline.run().and_then(|made| {
         publish_rejects(host, command, &target)?;
         let mut summary = Summary::of(&pipeline, &made, Some(&inputs));

@@ -10,8 +10,8 @@ use super::state_dir::StateDir;
 use super::workshop::{Bound, Workshop};
 use super::{Summary, operate};
 use crate::error::{Cause, Error, ErrorKind, Result};
-use crate::ledger::{Catalog, Claim};
-use crate::pipeline::{Checkpoint, Made, Pipeline, Target};
+use crate::ledger::Catalog;
+use crate::pipeline::{Checkpoint, Made, Pipeline, Target, Tools};
 use crate::storage::Background;
 
 /// Runs the job, and records how it ended.
@@ -36,7 +36,7 @@ pub(super) fn drive(
     let background = Background::new(host.budget.background);
     let earlier = catalog.live_claims(&[Some(&target.job), settings.replace.as_deref()]);
     let mut pipeline = workshop.pipeline(bound, &target, &background, &earlier);
-    let result = advance(workshop, &mut job, &mut pipeline, (bound, &target, &earlier), checkpoint);
+    let result = advance(workshop, &mut job, &mut pipeline, checkpoint);
     let _ = background.wait();
     match result {
         Ok(summary) => {
@@ -55,10 +55,10 @@ fn advance(
     workshop: &Workshop,
     job: &mut Job,
     pipeline: &mut Pipeline,
-    ((form, _, inputs), target, earlier): (Bound, &Target, &[&Claim]),
     checkpoint: Option<Checkpoint>,
 ) -> Result<Summary> {
     let Workshop { host, command, .. } = *workshop;
+    let Tools { form, inputs, target, earlier, .. } = pipeline.tools;
     // Which claims an earlier run has screened against is not known.
     let (summary, screened) = match job.sealed() {
         Some(sealed) => {

@@ -84,7 +84,7 @@ fn start(workshop: &Workshop, key: &str) -> Result<Summary> {
         attempt: workshop.attempt(),
     };
     let job = host.state.create_job(key, start, |id| catalog.claim(id).is_some())?;
-    drive(workshop, job, (&form, &header, Ok(&inputs)), &catalog, None)
+    drive(workshop, job, Bound { form: &form, header: &header, inputs: Ok(&inputs) }, &catalog, None)
 }
 
 /// Resumes a job, or finds it finished. `None` if the command needs a new one.
@@ -105,7 +105,7 @@ fn go_on(workshop: &Workshop, mut job: Job, is_retry: bool) -> Result<Option<Sum
     let form = Form::new(&command.settings, header.today()?)?;
     let gone = workshop.find_gone()?;
     let inputs = gone.clone().map_or_else(|| workshop.bind(&form), Err);
-    let bound = (&form, &header, inputs.as_ref());
+    let bound = Bound { form: &form, header: &header, inputs: inputs.as_ref() };
     // A seal outdates the checkpoints before it.
     let (checkpoint, seen) = match job.seals().last() {
         Some(sealed) => (None, Some(sealed.read.clone())),
@@ -173,7 +173,7 @@ pub(super) fn record_resumption(host: &Host, job: &mut Job, step: Step) -> Resul
 }
 
 /// Whether the inputs still hold what the job has `seen` of them.
-fn is_unchanged(host: &Host, (_, _, inputs): Bound, seen: Option<Mark>) -> Result<bool> {
+fn is_unchanged(host: &Host, Bound { inputs, .. }: Bound, seen: Option<Mark>) -> Result<bool> {
     match inputs {
         Ok(inputs) => seen.map_or(Ok(true), |seen| inputs.still_reach(&seen, &host.pool, &host.monitor)),
         Err(error) if error.kind() == ErrorKind::Machine => Err(error.clone()),

@@ -27,7 +27,12 @@ pub(super) struct Workshop<'a> {
 }
 
 /// A form, the header that gave it its "today", and the inputs bound to it.
-pub(super) type Bound<'a> = (&'a Form, &'a Header, Result<&'a Inputs<'a>, &'a Error>);
+#[derive(Clone, Copy)]
+pub(super) struct Bound<'a> {
+    pub form: &'a Form,
+    pub header: &'a Header,
+    pub inputs: Result<&'a Inputs<'a>, &'a Error>,
+}
 
 impl Holders for StateDir {
     fn vouch_for(&self, claim: &Claim) -> Result<()> {
@@ -80,7 +85,7 @@ impl<'a> Workshop<'a> {
 
     pub fn pipeline<'p>(
         &'p self,
-        (form, header, inputs): Bound<'p>,
+        Bound { form, header, inputs }: Bound<'p>,
         target: &'p Target,
         background: &'p Background,
         earlier: &'p [&'p Claim],

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::{Limits, Period, Rule, combine, members};
 use crate::error::Count;
-use crate::input::{CHUNK_ROWS, Row};
+use crate::input::{CHUNK_ROWS, Placed};
 use crate::payment::{Money, Plan, Record, currency_decimals};
 
 /// A longer value is shown by its start.
@@ -99,13 +99,7 @@ impl Limits {
     /// Takes note of a good row of an input, and asks for the rules that it may fall under. They have
     /// come from memory by the time of [`Limits::resolve`].
     #[inline]
-    pub fn note(
-        &self,
-        (input, plan): (usize, &Plan),
-        (line, row): (u32, &Row),
-        record: &Record,
-        out: &mut Charges,
-    ) {
+    pub fn note(&self, plan: &Plan, Placed { input, line, row }: Placed, record: &Record, out: &mut Charges) {
         let Charges { payments, values, text, hashes, keys, .. } = out;
         let (first_value, currency) = (values.len(), record.currency());
         for term in &self.terms {

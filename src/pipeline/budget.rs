@@ -19,8 +19,8 @@ const THREAD_BYTES: usize = 2 * MIB;
 pub(crate) struct Budget {
     pub memory: usize,
     pub threads: usize,
-    /// What [`Budget::without`] has given to something else.
-    taken: usize,
+    /// What [`Budget::without`] has given to something else; `None` if a test has set the sizes.
+    taken: Option<usize>,
     /// What a workbook or a compressed input may hold.
     pub source_bytes: usize,
     pub chunk_bytes: usize,
@@ -71,16 +71,12 @@ impl Budget {
 
     /// What is left when `bytes` go to something else.
     pub fn without(&self, bytes: usize) -> Self {
-        if self.chunk_bytes == CHUNK_BYTES {
-            Self::share(self.memory, self.threads, self.taken + bytes)
-        } else {
-            *self
-        }
+        self.taken.map_or(*self, |taken| Self::share(self.memory, self.threads, taken + bytes))
     }
 
     /// What the large buffers divide among them.
     pub fn free_bytes(&self) -> usize {
-        self.memory.saturating_sub(FIXED_BYTES + self.threads * THREAD_BYTES + self.taken)
+        self.memory.saturating_sub(FIXED_BYTES + self.threads * THREAD_BYTES + self.taken.unwrap_or(0))
     }
 
     pub fn pool(&self) -> Result<rayon::ThreadPool> {
@@ -128,7 +124,7 @@ impl Budget {
         Self {
             memory,
             threads,
-            taken,
+            taken: Some(taken),
             source_bytes: (memory / 4).clamp(8 * MIB, 1024 * MIB),
             chunk_bytes: CHUNK_BYTES,
             sort,
@@ -161,6 +157,7 @@ impl Budget {
             merge_bytes: 4000,
         };
         Self {
+            taken: None,
             chunk_bytes: 600,
             sort,
             verdicts: Sizes {

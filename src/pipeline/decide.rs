@@ -11,6 +11,7 @@ use super::sift::{OnBad, Sifter};
 use super::verdicts::{Verdict, VerdictReader, VerdictWriter};
 use crate::document::{Block, Record};
 use crate::error::Result;
+use crate::input::Placed;
 use crate::ledger::{AccountTag, Claim, Entry, Index, IndexWriter};
 use crate::settings::Repeats;
 use crate::sort::Run;
@@ -67,7 +68,9 @@ impl Pipeline<'_> {
         let is_debit = self.tools.form.is_debit();
         self.visit_payments(
             verdicts,
-            |(block, entries, accounts): &mut (Block, Vec<Entry>, Vec<AccountTag>), _, line, record| {
+            |(block, entries, accounts): &mut (Block, Vec<Entry>, Vec<AccountTag>),
+             Placed { line, .. },
+             record| {
                 renderer.block(record.head(), record.key_len(), block);
                 renderer.facts(block, record.body(), |facts| {
                     let account = AccountTag::of(facts.ordering_account, is_debit);
@@ -121,17 +124,16 @@ impl Pipeline<'_> {
     pub(super) fn visit_payments<T: Default + Send>(
         &mut self,
         verdicts: &[Run],
-        visit: impl Fn(&mut T, (usize, &crate::input::Row), u32, &Record) -> Result<()> + Sync,
+        visit: impl Fn(&mut T, Placed, &Record) -> Result<()> + Sync,
         mut commit: impl FnMut(&mut T) -> Result<()> + Send,
     ) -> Result<()> {
         let (inputs, spill, monitor) = (self.inputs()?, self.spill.clone(), self.tools.monitor);
         let mut pass = Pass::new(inputs, Mark::default(), VerdictReader::new(&spill, verdicts)?, monitor);
         let mut workers: Vec<_> = (0..self.budget.threads).map(|_| Visitor::<T>::default()).collect();
         let work = |Visitor { batch, sifter, gathered }: &mut Visitor<T>| {
-            let input = batch.input;
-            batch.rows(|line, row, verdict| {
-                let is_good = sifter.sift((inputs, input), (line, row, verdict), OnBad::Skip)?;
-                if is_good { visit(gathered, (input, row), line, &sifter.record) } else { Ok(()) }
+            batch.rows(|placed, verdict| {
+                let is_good = sifter.sift(inputs, placed, verdict, OnBad::Skip)?;
+                if is_good { visit(gathered, placed, &sifter.record) } else { Ok(()) }
             })
         };
         self.passes += 1;

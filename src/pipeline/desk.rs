@@ -5,6 +5,7 @@ use super::ids::IdRecord;
 use super::inputs::{Batch, Inputs};
 use super::sift::{OnBad, Sifter};
 use crate::error::Result;
+use crate::input::Placed;
 use crate::limits::{Charges, Limits};
 use crate::sort::{Lane, Position, Record, Survey, Totals, Window};
 
@@ -68,29 +69,31 @@ impl Gate<'_> {
 impl Worker<'_> {
     pub fn work(&mut self, fill: &Fill, &Brief { inputs, on_bad, limits, surveys }: &Brief) -> Result<()> {
         let (Desk { batch, sifter, id, charges, survey, overhang }, lane) = (&mut *self.desk, &mut self.lane);
-        let (input, Window { from, until }) = (batch.input, &fill.window);
+        let Window { from, until } = &fill.window;
         let is_windowed = surveys || until.is_some() || *from != Position::default();
         let mut gate = is_windowed.then_some(Gate { fill, survey, overhang });
         match fill.content {
             Content::Payments => batch.rows(
                 #[inline(always)]
-                |line, row, verdict| {
-                    if !sifter.sift((inputs, input), (line, row, verdict), on_bad)? {
+                |placed, verdict| {
+                    if !sifter.sift(inputs, placed, verdict, on_bad)? {
                         return Ok(());
                     }
                     let checked = &sifter.record;
                     if let Some(limits) = limits {
-                        inputs.charge(limits, input, (line, row), checked, charges);
+                        inputs.charge(limits, placed, checked, charges);
                     }
-                    let (head, record) =
-                        (checked.head(), Record { line, amount: checked.amount, body: checked.body() });
+                    let (head, record) = (
+                        checked.head(),
+                        Record { line: placed.line, amount: checked.amount, body: checked.body() },
+                    );
                     if gate.as_mut().is_none_or(|gate| gate.admits(head, &record)) {
                         lane.push(head, checked.key_len(), record)?;
                     }
                     Ok(())
                 },
             ),
-            Content::Ids => batch.rows(|line, row, _| {
+            Content::Ids => batch.rows(|Placed { input, line, row }, _| {
                 let record = Record { line, amount: 0, body: &[] };
                 match id.fill(&inputs.list[input].binding, row)? {
                     Some((head, key_len)) if gate.as_mut().is_none_or(|gate| gate.admits(head, &record)) => {

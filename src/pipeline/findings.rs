@@ -7,6 +7,7 @@ use super::fill::Content;
 use super::inputs::{Batch, Mark, Pass};
 use super::sift::describe;
 use crate::error::{Count, Error, Fault, Faults, Result};
+use crate::input::Placed;
 use crate::ledger::Findings;
 
 impl Pipeline<'_> {
@@ -135,7 +136,7 @@ impl Pipeline<'_> {
         let shown_so_far = || shown.lock().expect("no holder panics");
         let show = |batch: &mut Batch| {
             let file = &inputs.list[batch.input].name;
-            batch.rows(|line, row, _| {
+            batch.rows(|Placed { line, row, .. }, _| {
                 shown_so_far().extend(examples.get(&line).map(|job| Fault {
                     file: file.clone(),
                     line: row.line,

@@ -1,5 +1,6 @@
-//! A job's input files, bound to its fields, and one pass over all their rows.
+//! A job's input files, bound to its fields.
 
+mod pass;
 mod share;
 
 use std::path::{Path, PathBuf};
@@ -7,17 +8,15 @@ use std::sync::Mutex;
 
 use rayon::ThreadPool;
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::xxh3_128_with_seed;
 
+pub(crate) use pass::{Batch, Mark, Pass};
 pub(super) use share::{Listed, Share, Stretch};
 
-use super::verdicts::{Verdict, VerdictReader};
-use super::{Budget, Monitor, Stage};
+use super::{Budget, Monitor};
 use crate::document::{Binding, Form, Record};
 use crate::error::{Error, Result};
-use crate::input::{Chunk, Decoder, Dialect, Kind, Opening, Row, Source, Stamp};
+use crate::input::{Chunk, Dialect, Kind, Opening, Placed, Source, Stamp};
 use crate::limits::{Charges, Limits};
-use crate::parallel::{Commit, in_order};
 use crate::settings::Settings;
 
 /// A regular file, and what messages call it.
@@ -109,16 +108,9 @@ impl<'a> Inputs<'a> {
 
     /// Shows a good row of an input to the rules of `--limits`.
     #[inline]
-    pub fn charge(
-        &self,
-        limits: &Limits,
-        input: usize,
-        row: (u32, &Row),
-        record: &Record,
-        out: &mut Charges,
-    ) {
-        if let Some(plan) = self.list[input].binding.plan() {
-            limits.note((input, plan), row, record, out);
+    pub fn charge(&self, limits: &Limits, placed: Placed, record: &Record, out: &mut Charges) {
+        if let Some(plan) = self.list[placed.input].binding.plan() {
+            limits.note(plan, placed, record, out);
         }
     }
 
@@ -129,17 +121,17 @@ impl<'a> Inputs<'a> {
         touched.map_or(Ok(()), |input| Err(changed(&input.name)))
     }
 
-    /// Gives every row in order, with its input and its line in the job. Returns the digest of all.
+    /// Gives every row in order. Returns the digest of all.
     pub fn visit_rows(
         &self,
         pool: &ThreadPool,
         monitor: &Monitor,
-        each: impl FnMut(usize, u32, &Row) -> Result<()> + Send,
+        each: impl FnMut(Placed) -> Result<()> + Send,
     ) -> Result<u128> {
         let (mut pass, each) = (Pass::new(self, Mark::default(), None, monitor), Mutex::new(each));
         let work = |batch: &mut Batch| {
-            let (input, mut each) = (batch.input, each.lock().expect("no holder panics"));
-            batch.rows(|line, row, _| each(input, line, row))
+            let mut each = each.lock().expect("no holder panics");
+            batch.rows(|placed, _| each(placed))
         };
         pass.read(pool, &mut [Batch::default()], |_, _| monitor.must_stop(), work, None)?;
         monitor.go_on().map(|()| pass.mark.digest)
@@ -195,188 +187,4 @@ fn demand_one_scale(inputs: &[Input]) -> Result<()> {
 
 pub(super) fn changed(name: &str) -> Error {
     Error::machine(format!("{name} changed while it was being read: wait until it is whole"))
-}
-
-/// How far the inputs have been read, and what they held up to there.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Mark {
-    input: usize,
-    /// Of that input. Where chunks end depends on the content alone.
-    chunks: u64,
-    /// The sum of a hash of each chunk, seeded with its place, so that threads can add in any order.
-    pub digest: u128,
-    /// A job counts lines through all its inputs. This is the count before each input.
-    line_bases: Vec<u32>,
-    next_line: u32,
-    pub is_complete: bool,
-    /// What each task has read, if the tasks of a cluster have.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    shares: Vec<Share>,
-}
-
-impl Mark {
-    pub fn is_beyond(&self, other: &Self) -> bool {
-        (self.input, self.chunks) > (other.input, other.chunks)
-    }
-
-    /// No line that was read is greater.
-    pub fn lines(&self) -> u32 {
-        self.next_line
-    }
-
-    /// The input and the line in it.
-    pub fn locate(&self, line: u32) -> (usize, u64) {
-        let input = self.line_bases.partition_point(|&base| base < line).saturating_sub(1);
-        (input, (line - self.line_bases[input]).into())
-    }
-}
-
-/// One worker's chunk, and what has been decided about its rows.
-#[derive(Default)]
-pub(crate) struct Batch {
-    chunk: Chunk,
-    decoder: Option<Decoder>,
-    pub input: usize,
-    line_base: u32,
-    seed: u64,
-    digest: u128,
-    verdicts: Vec<(u32, Verdict)>,
-    /// The line of the row of totals that ends its file's table, if the chunk has one.
-    table_end: Option<u64>,
-}
-
-impl Batch {
-    /// Gives each row with its line in the job and its verdict.
-    #[inline]
-    pub fn rows(&mut self, mut each: impl FnMut(u32, &Row, Option<&Verdict>) -> Result<()>) -> Result<()> {
-        let (mut verdicts, line_base) = (&self.verdicts[..], self.line_base);
-        self.decoder.as_ref().expect("a batch is filled before it is read").decode(
-            &mut self.chunk,
-            #[inline(always)]
-            |row| {
-                let totals;
-                let row = match self.table_end {
-                    Some(end) if row.line > end => return Ok(()),
-                    Some(end) if row.line == end => {
-                        totals = Row { is_last: true, ..*row };
-                        &totals
-                    }
-                    _ => row,
-                };
-                let (line, mut verdict) = (line_base + row.line as u32, None);
-                while let [(its, next), later @ ..] = verdicts
-                    && *its <= line
-                {
-                    (verdict, verdicts) = ((*its == line).then_some(next), later);
-                }
-                each(line, row, verdict)
-            },
-        )
-    }
-}
-
-impl AsMut<Batch> for Batch {
-    fn as_mut(&mut self) -> &mut Batch {
-        self
-    }
-}
-
-/// Reads all inputs once, in stretches.
-pub(crate) struct Pass<'a> {
-    inputs: &'a Inputs<'a>,
-    pub mark: Mark,
-    source: Option<Source>,
-    verdicts: Option<VerdictReader<'a>>,
-    monitor: &'a Monitor,
-    bytes_before: u64,
-}
-
-impl<'a> Pass<'a> {
-    pub fn new(
-        inputs: &'a Inputs<'a>,
-        from: Mark,
-        verdicts: Option<VerdictReader<'a>>,
-        monitor: &'a Monitor,
-    ) -> Self {
-        let bytes_before = inputs.list[..from.input].iter().map(Input::bytes).sum();
-        Self { inputs, mark: from, source: None, verdicts, monitor, bytes_before }
-    }
-
-    /// How much of the files on disk lies behind.
-    pub fn bytes_read(&self) -> u64 {
-        self.bytes_before + self.source.as_ref().map_or(0, Source::bytes_read)
-    }
-
-    /// Reads until the inputs end, or `pause` says so for one worker.
-    pub fn read<W: AsMut<Batch> + Send>(
-        &mut self,
-        pool: &ThreadPool,
-        workers: &mut [W],
-        pause: impl Fn(&W, &Mark) -> bool + Sync,
-        work: impl Fn(&mut W) -> Result<()> + Sync,
-        commit: Option<Commit<'_, W>>,
-    ) -> Result<()> {
-        let take = |worker: &mut W| Ok(!pause(worker, &self.mark) && self.fill(worker.as_mut())?);
-        let hash_and_work = |worker: &mut W| {
-            let batch = worker.as_mut();
-            batch.digest = batch.digest.wrapping_add(xxh3_128_with_seed(batch.chunk.bytes(), batch.seed));
-            work(worker)
-        };
-        in_order(pool, workers, take, hash_and_work, commit)?;
-        for worker in workers {
-            self.mark.digest = self.mark.digest.wrapping_add(std::mem::take(&mut worker.as_mut().digest));
-        }
-        Ok(())
-    }
-
-    fn fill(&mut self, batch: &mut Batch) -> Result<bool> {
-        while let Some(input) = self.inputs.list.get(self.mark.input) {
-            if self.source.is_none() {
-                self.open(input, &mut batch.chunk)?;
-            }
-            let (source, mark) = (self.source.as_mut().expect("it was just opened"), &mut self.mark);
-            let is_filled = source.next_chunk(&mut batch.chunk)?;
-            mark.next_line = u32::try_from(u64::from(mark.line_bases[mark.input]) + source.next_line())
-                .map_err(|_| Error::data("a job takes at most 4,294,967,294 lines: make two jobs of it"))?;
-            if !is_filled {
-                (mark.input, mark.chunks, self.source) = (mark.input + 1, 0, None);
-                self.bytes_before += input.bytes();
-                continue;
-            }
-            mark.chunks += 1;
-            batch.table_end = input.table_end(source, &mut batch.chunk);
-            batch.decoder = Some(source.decoder());
-            (batch.input, batch.line_base) = (mark.input, mark.line_bases[mark.input]);
-            batch.seed = (mark.input as u64) << 40 | mark.chunks;
-            if let Some(verdicts) = &mut self.verdicts {
-                let first_line = batch.line_base + batch.chunk.lines().start as u32;
-                verdicts.take(first_line..mark.next_line, &mut batch.verdicts)?;
-            }
-            self.monitor.progress(Stage::Reading, self.bytes_read(), self.inputs.bytes());
-            return Ok(true);
-        }
-        self.mark.is_complete = true;
-        Ok(false)
-    }
-
-    /// Sources cannot seek, so one that was read in part is read up to there again.
-    fn open(&mut self, input: &Input, chunk: &mut Chunk) -> Result<()> {
-        let spare = self.inputs.spare.lock().expect("no holder panics").take();
-        let keys = input.stretch.map(|_| &input.columns[..]);
-        let mut source =
-            spare.map_or_else(|| self.inputs.opener.open_with_keys(&input.path, &input.name, keys), Ok)?;
-        if source.columns() != input.columns {
-            return Err(changed(&input.name));
-        }
-        input.stretch.map(|stretch| source.narrow(stretch.span)).transpose()?;
-        let mark = &mut self.mark;
-        if mark.chunks == 0 {
-            mark.line_bases.push(input.stretch.map_or(mark.next_line, |stretch| stretch.line_base));
-        }
-        for _ in 0..mark.chunks {
-            source.next_chunk(chunk)?;
-        }
-        self.source = Some(source);
-        Ok(())
-    }
 }

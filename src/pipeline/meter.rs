@@ -10,7 +10,7 @@ use super::verdicts::{Verdict, VerdictWriter};
 use super::{Pipeline, render::miscount, sift::doubt};
 use crate::document::Record;
 use crate::error::{Cause, Error, Result};
-use crate::input::Row;
+use crate::input::Placed;
 use crate::ledger::{CounterId, Counters, UsageWriter};
 use crate::limits::{Charge, Charged, Charges, Limits};
 use crate::settings::ByteSize;
@@ -189,8 +189,8 @@ impl Pipeline<'_> {
         mut commit: impl FnMut(&mut Charges) -> Result<()> + Send,
     ) -> Result<()> {
         let inputs = self.inputs()?;
-        let charge = |charges: &mut Charges, (input, row): (usize, &Row), line, record: &Record| {
-            inputs.charge(limits, input, (line, row), record, charges);
+        let charge = |charges: &mut Charges, placed: Placed, record: &Record| {
+            inputs.charge(limits, placed, record, charges);
             Ok(())
         };
         self.visit_payments(verdicts, charge, |charges| {

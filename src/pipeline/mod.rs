@@ -23,19 +23,18 @@ mod meter;
 mod monitor;
 mod rejects;
 mod render;
+mod screen;
 mod sift;
 mod split;
 mod spread;
 #[cfg(test)]
 mod tests;
+mod tools;
 mod verdicts;
 mod write;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
-
-use rayon::ThreadPool;
-use serde::{Deserialize, Serialize};
 
 pub(crate) use budget::Budget;
 pub(crate) use checkpoint::{Checkpoint, Progress};
@@ -47,79 +46,17 @@ pub(crate) use rejects::{Rejects, START as REJECTS_START};
 pub(crate) use sift::Intake;
 pub(crate) use split::asks_to_split;
 pub(crate) use spread::{Call, Crew, cpu_time, run_task};
+pub(crate) use tools::{Header, Target, Tools};
 
-use crate::document::{Form, Renderer, Sum};
+use crate::document::{Renderer, Sum};
 use crate::error::{Cause, Error, Result};
-use crate::ledger::{Claim, Findings, Index, Ledger, Screening};
-use crate::settings::{ByteSize, Repeats, Settings};
+use crate::ledger::{Findings, Index};
+use crate::settings::{ByteSize, Repeats};
 use crate::sort::{Position, Spill};
-use crate::storage::{Background, Disk, Extent};
-
-/// What a job fixes before it starts, so that a resumed run writes the same bytes.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Header {
-    pub message_id: String,
-    pub created_at: String,
-}
-
-/// Where the pipeline puts what it makes.
-pub(crate) struct Target {
-    /// Where checkpoints go. Without one, it is a check: no document is written.
-    pub job_dir: Option<PathBuf>,
-    /// The document's final name. It is staged beside that.
-    pub output: PathBuf,
-    /// Tells this job's staged files from another's.
-    pub job: String,
-    /// The staged rejects file.
-    pub rejects: Option<PathBuf>,
-    pub index_dir: PathBuf,
-    pub index_name: String,
-}
-
-impl Target {
-    fn writes_documents(&self) -> bool {
-        self.job_dir.is_some()
-    }
-
-    /// How the names of a job's staged files start. They are hidden and do not end in `.xml`, so that
-    /// no uploader takes them.
-    pub fn staged_prefix(job: &str) -> String {
-        format!(".paysort-{job}-")
-    }
-
-    pub fn stage(beside: &Path, job: &str, what: impl std::fmt::Display) -> PathBuf {
-        beside.with_file_name(format!("{}{what}.tmp", Self::staged_prefix(job)))
-    }
-
-    pub fn staged(&self, part: usize) -> PathBuf {
-        Self::stage(&self.output, &self.job, part + 1)
-    }
-
-    pub fn part_id(message_id: &str, part: usize) -> String {
-        format!("{message_id}-{:04}", part + 1)
-    }
-}
-
-/// What the pipeline works with and never changes.
-#[derive(Clone, Copy)]
-pub(crate) struct Tools<'a> {
-    pub disk: &'a Disk,
-    pub pool: &'a ThreadPool,
-    pub background: &'a Background,
-    pub monitor: &'a Monitor,
-    pub settings: &'a Settings,
-    pub form: &'a Form,
-    pub header: &'a Header,
-    pub target: &'a Target,
-    /// A job whose rows are all sorted can finish without them.
-    pub inputs: Result<&'a Inputs<'a>, &'a Error>,
-    pub ledger: &'a Ledger,
-    /// The claims that this job's payments must not be among.
-    pub earlier: &'a [&'a Claim],
-}
+use crate::storage::Extent;
 
 pub(crate) struct Pipeline<'a> {
-    tools: Tools<'a>,
+    pub tools: Tools<'a>,
     budget: Budget,
     spill: Arc<Spill>,
     /// With a crew, its tasks do what they can of each stage.
@@ -302,49 +239,10 @@ impl<'a> Pipeline<'a> {
         }
         self.tools.monitor.note(&format!("{}; rebuilding that part from the input", damage.message()));
         self.resumed_rows = 0;
-        let rows = self.spill.dir().join(self.budget.sort.label.to_string());
-        if damage.message().starts_with(&*rows.to_string_lossy()) {
+        if damage.path().is_some_and(|path| self.spill.holds(self.budget.sort.label, path)) {
             self.drop_fill()
         } else {
             self.start_over()
-        }
-    }
-
-    /// Looks for the payments of a finished run among more claims.
-    pub fn screen_against(&self, earlier: &[&Claim], indexes: &[Index]) -> Result<Findings> {
-        if earlier.is_empty() {
-            Ok(Findings::default())
-        } else {
-            self.screen(earlier, indexes, true, &mut |_| Ok(()))
-        }
-    }
-
-    fn screen(
-        &self,
-        earlier: &[&Claim],
-        indexes: &[Index],
-        ids_are_distinct: bool,
-        on_held: crate::ledger::OnHeld,
-    ) -> Result<Findings> {
-        let earlier = self.not_counted_off(earlier);
-        let screening = self.screening(&earlier, indexes, ids_are_distinct);
-        self.tools.pool.install(|| screening.run(on_held))
-    }
-
-    fn screening<'s>(
-        &'s self,
-        earlier: &'s [&'s Claim],
-        indexes: &'s [Index],
-        ids_are_distinct: bool,
-    ) -> Screening<'s> {
-        Screening {
-            ledger: self.tools.ledger,
-            own: (indexes, &self.tools.target.index_dir),
-            earlier,
-            days: self.tools.settings.repeat_days(),
-            ids_are_distinct,
-            within: 0..=u64::MAX,
-            memory: self.budget.screen_bytes(),
         }
     }
 

@@ -7,7 +7,7 @@ use super::rejects::Rejects;
 use super::verdicts::Verdict;
 use crate::document::{Checked, Record, Tally};
 use crate::error::{Cause, Error, ErrorKind, Fault, Faults, Result};
-use crate::input::Row;
+use crate::input::{Placed, Row};
 use crate::ledger::{AccountTag, Entry, Index};
 use crate::payment::Field;
 use crate::storage::Extent;
@@ -82,10 +82,12 @@ impl Sifter {
     #[inline(always)]
     pub fn sift(
         &mut self,
-        (inputs, input): (&Inputs, usize),
-        (line, row, verdict): (u32, &Row, Option<&Verdict>),
+        inputs: &Inputs,
+        placed: Placed,
+        verdict: Option<&Verdict>,
         on_bad: OnBad,
     ) -> Result<bool> {
+        let Placed { input, line, row } = placed;
         let Self { record, intake, faults, .. } = self;
         let binding = &inputs.list[input].binding;
         intake.rows += 1;
@@ -110,7 +112,7 @@ impl Sifter {
                 intake.rows -= 1;
                 intake.totals_rows.push((line, amount));
             }
-            Checked::Bad => self.reject((inputs, input), (line, row, verdict), on_bad)?,
+            Checked::Bad => self.reject(inputs, placed, verdict, on_bad)?,
         }
         Ok(false)
     }
@@ -119,10 +121,12 @@ impl Sifter {
     #[inline(never)]
     fn reject(
         &mut self,
-        (inputs, input): (&Inputs, usize),
-        (line, row, verdict): (u32, &Row, Option<&Verdict>),
+        inputs: &Inputs,
+        placed: Placed,
+        verdict: Option<&Verdict>,
         on_bad: OnBad,
     ) -> Result<()> {
+        let Placed { input, row, .. } = placed;
         self.intake.rejected += 1;
         match on_bad {
             OnBad::Doubt => return Err(doubt()),
@@ -140,7 +144,7 @@ impl Sifter {
                         fault.write_reason(&mut self.reasons);
                     }
                     rejects.row(input, row, &[&self.reasons], &mut self.rejects);
-                    self.note_id(&inputs.list[input], (line, row), *is_debit);
+                    self.note_id(inputs, placed, *is_debit);
                 }
                 for fault in self.faults.drain(..) {
                     if self.has_shown_enough {
@@ -156,9 +160,9 @@ impl Sifter {
     }
 
     /// The entry has the fingerprint that the row would have if it were good.
-    fn note_id(&mut self, input: &Input, (line, row): (u32, &Row), is_debit: bool) {
+    fn note_id(&mut self, inputs: &Inputs, Placed { input, line, row }: Placed, is_debit: bool) {
         self.id.clear();
-        input.binding.payment_id(row, &mut self.id);
+        inputs.list[input].binding.payment_id(row, &mut self.id);
         if let Some(end) = memchr::memchr(0, &self.id) {
             let (account, id) = (&self.id[..end], &self.id[end + 1..self.id.len() - 1]);
             self.rejected_ids.push(Entry::of_id(AccountTag::of(account, is_debit), id, line));

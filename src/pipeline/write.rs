@@ -145,7 +145,7 @@ impl Pipeline<'_> {
 
     pub(super) fn lacks_room_to_write(&self, error: Error, written: &Written) -> Error {
         let ledger = &self.tools.target.index_dir;
-        if error.message().contains(&*ledger.to_string_lossy()) {
+        if error.path().is_some_and(|path| path.starts_with(ledger)) {
             let needed = self.intake().tally.payments * size_of::<crate::ledger::Entry>() as u64;
             return self.lacks_room(error, ledger, (needed, "the ledger's index"));
         }

@@ -87,6 +87,11 @@ impl Spill {
         self.disk.open(&self.dir.join(name), Access::Read)
     }
 
+    /// Whether this is a file of the sorter with that label.
+    pub fn holds(&self, label: char, path: &Path) -> bool {
+        path.strip_prefix(&self.dir).is_ok_and(|name| name.to_string_lossy().starts_with(label))
+    }
+
     /// Makes these files and their names durable.
     pub fn sync(&self, names: &[String]) -> Result<()> {
         names.iter().try_for_each(|name| self.open(name)?.sync())?;

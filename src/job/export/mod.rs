@@ -19,7 +19,7 @@ use super::history::{Job, Sealed};
 use super::{Finder, Jobs, PrivateFolder};
 use crate::document::Form;
 use crate::error::{Cause, Error, ErrorKind, Result};
-use crate::input::Row;
+use crate::input::{Placed, Row};
 use crate::ledger::{Claim, Status};
 use crate::pipeline::{Inputs, Named, Opener, Rejects};
 use crate::settings::Settings;
@@ -166,7 +166,7 @@ impl Exporter<'_> {
         let inputs = pool.install(|| Inputs::bind(files, opener)).map_err(or_changed)?;
         let layout = Rejects::new(&inputs, settings.decimal);
         let mut sheet = Sheet::new(self.output, &layout, &selection)?;
-        let digest = inputs.visit_rows(pool, monitor, |input, line, row| {
+        let digest = inputs.visit_rows(pool, monitor, |Placed { input, line, row }| {
             selection.take(line)?.map_or(Ok(()), |selected| sheet.push(&layout, input, row, &selected))
         });
         let (digest, read) = (digest.map_err(or_changed)?, &self.sealed.read);
