@@ -1,6 +1,8 @@
 //! Runs the same job through paysort and its peers, checks that they agree, and prints time, memory and
 //! disk: `cargo bench --bench compare -- --help`. `docs/benchmark.md` has the method.
 
+#[path = "../../tests/common/bank.rs"]
+pub mod bank;
 #[path = "../../tests/common/document.rs"]
 pub mod document;
 #[path = "../../tests/common/generator.rs"]
@@ -15,6 +17,7 @@ mod peers;
 mod race;
 mod report;
 mod staging;
+mod tour;
 
 use std::path::{self, PathBuf};
 use std::process::ExitCode;
@@ -73,18 +76,35 @@ struct Options {
     step: Option<Step>,
 }
 
-/// What the benchmark runs in processes of their own.
+/// What it does instead of comparing. The hidden steps are what it runs in processes of their own.
 #[derive(Subcommand)]
 enum Step {
     /// Only write the input of a case
     Generate { case: String, rows: u64, path: PathBuf },
+    /// Time every command and the library, with so many rows each
+    Tour {
+        #[arg(required = true, value_parser = value_parser!(u64).range(1..))]
+        sizes: Vec<u64>,
+        /// Only the lines whose titles hold this
+        #[arg(long, default_value = "")]
+        only: String,
+    },
     #[command(hide = true)]
     Peer { job: String },
+    #[command(hide = true)]
+    Library { way: String, rows: u64 },
+    #[command(hide = true)]
+    Answer,
 }
 
 impl Options {
     fn wants(&self, peer: &Peer) -> bool {
         self.peers.as_ref().is_none_or(|peers| peers.contains(peer))
+    }
+
+    fn scratch(&self) -> Result<tempfile::TempDir> {
+        std::fs::create_dir_all(&self.folder)?;
+        Ok(tempfile::TempDir::with_prefix_in("compare-", self.folder.canonicalize()?)?)
     }
 
     fn earlier(&self) -> u64 {
@@ -106,7 +126,7 @@ fn main() -> ExitCode {
     }
     let options = Options::parse();
     let result = match &options.step {
-        Some(step) => take(step),
+        Some(step) => take(&options, step),
         None => compare(&options),
     };
     if let Err(error) = result {
@@ -116,9 +136,12 @@ fn main() -> ExitCode {
     ExitCode::SUCCESS
 }
 
-fn take(step: &Step) -> Result<()> {
+fn take(options: &Options, step: &Step) -> Result<()> {
     match step {
         Step::Generate { case, rows, path } => cases::named(case)?.input.write(*rows, path),
+        Step::Tour { sizes, only } => tour::run(options, sizes, only),
+        Step::Library { way, rows } => tour::library(way, *rows),
+        Step::Answer => tour::answer(),
         Step::Peer { job } => serde_json::from_str::<Job>(job)?.run(),
     }
 }
@@ -128,8 +151,7 @@ fn compare(options: &Options) -> Result<()> {
         [word] if word == "all" => cases::CASES.iter().collect(),
         names => names.iter().map(|name| cases::named(name)).collect::<std::result::Result<_, _>>()?,
     };
-    std::fs::create_dir_all(&options.folder)?;
-    let folder = tempfile::TempDir::with_prefix_in("compare-", options.folder.canonicalize()?)?;
+    let folder = options.scratch()?;
     for case in cases {
         let race = Race { case, options, folder: folder.path() };
         report::print(case.name, &race.run().map_err(|error| format!("{}: {error}", case.name))?);

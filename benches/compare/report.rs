@@ -35,7 +35,7 @@ pub fn print(case: &str, standings: &Standings) {
 }
 
 /// The least, the median and the most, in seconds.
-fn spread(times: &[Duration]) -> [f64; 3] {
+pub fn spread(times: &[Duration]) -> [f64; 3] {
     let mut times = times.to_vec();
     times.sort();
     let last = times.len() - 1;
