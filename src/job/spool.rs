@@ -3,14 +3,17 @@
 
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::command::{Origin, resolve};
 use crate::error::{Error, Result};
 use crate::pipeline::Monitor;
 use crate::sort::Spill;
-use crate::storage::{Disk, Extent, File};
+use crate::storage::{Background, Disk, Extent, File};
 
 const BUFFER_BYTES: usize = 256 << 10;
+/// The disk takes the copy in such steps while it grows, so that little is left to wait for at its end.
+const SYNC_BYTES: u64 = 64 << 20;
 
 type Produce<'a> = Box<dyn FnOnce(&mut RowWriter<'_>) -> io::Result<()> + 'a>;
 
@@ -76,14 +79,14 @@ impl<'a> Input<'a> {
         match self.content {
             Content::File(_) => Ok(None),
             Content::Rows(produce) => spool.copy(number, true, failed, |out| {
-                let mut rows = RowWriter(
-                    csv::WriterBuilder::new()
-                        .flexible(true)
-                        .quote_style(csv::QuoteStyle::Always)
-                        .from_writer(out),
-                );
+                let csv = csv::WriterBuilder::new()
+                    .flexible(true)
+                    .buffer_capacity(BUFFER_BYTES)
+                    .quote_style(csv::QuoteStyle::Always)
+                    .from_writer(out);
+                let mut rows = RowWriter { csv, row: csv::ByteRecord::new() };
                 produce(&mut rows)?;
-                rows.0.flush()
+                rows.csv.flush()
             }),
             Content::Reader(reader) => {
                 let mut reader = BufReader::with_capacity(BUFFER_BYTES, reader);
@@ -100,7 +103,10 @@ impl<'a> Input<'a> {
 }
 
 /// Takes the rows of [`Input::rows`].
-pub struct RowWriter<'a>(csv::Writer<&'a mut dyn Write>);
+pub struct RowWriter<'a> {
+    csv: csv::Writer<&'a mut dyn Write>,
+    row: csv::ByteRecord,
+}
 
 impl RowWriter<'_> {
     /// Adds one row.
@@ -109,8 +115,9 @@ impl RowWriter<'_> {
             csv::ErrorKind::Io(error) => error,
             other => io::Error::other(format!("{other:?}")),
         };
-        cells.into_iter().try_for_each(|cell| self.0.write_field(cell.as_ref())).map_err(unwrapped)?;
-        self.0.write_record(None::<&[u8]>).map_err(unwrapped)
+        self.row.clear();
+        cells.into_iter().for_each(|cell| self.row.push_field(cell.as_ref().as_bytes()));
+        self.csv.write_byte_record(&self.row).map_err(unwrapped)
     }
 }
 
@@ -118,6 +125,8 @@ pub(super) struct Spool<'a> {
     pub disk: &'a Disk,
     pub spill: &'a Spill,
     pub monitor: &'a Monitor,
+    /// See [`Background::new`].
+    pub has_background: bool,
 }
 
 impl Spool<'_> {
@@ -141,11 +150,12 @@ impl Spool<'_> {
         failed: impl Fn(io::Error) -> Error,
         write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
     ) -> Result<Option<Extent>> {
-        let file = self.spill.create(&Self::name(number))?;
+        let file = Arc::new(self.spill.create(&Self::name(number))?);
         self.spill.keep_only(&[], [])?;
+        let background = Background::new(self.has_background);
         let mut copy = BufWriter::with_capacity(
             BUFFER_BYTES,
-            Copy { spool: self, file: &file, extent: Extent::default() },
+            Copy { spool: self, file: &file, background: &background, extent: Extent::default() },
         );
         let written = if may_compress && self.spill.cap().is_some() {
             zstd::Encoder::new(&mut copy, 1)
@@ -154,6 +164,7 @@ impl Spool<'_> {
             write(&mut copy)
         };
         written.and_then(|()| copy.flush()).map_err(failed)?;
+        background.wait()?;
         file.sync()?;
         self.disk.sync_dir(self.spill.dir())?;
         Ok(Some(copy.get_ref().extent))
@@ -162,7 +173,8 @@ impl Spool<'_> {
 
 struct Copy<'a> {
     spool: &'a Spool<'a>,
-    file: &'a File,
+    file: &'a Arc<File>,
+    background: &'a Background,
     extent: Extent,
 }
 
@@ -177,7 +189,12 @@ impl Write for Copy<'_> {
             .reserve(bytes.len() as u64)
             .and_then(|()| self.file.write_at(bytes, self.extent.bytes));
         written.map_err(|error| io::Error::other(cure(error)))?;
+        let before = self.extent.bytes;
         self.extent.append(Extent::of(bytes));
+        if self.extent.bytes / SYNC_BYTES > before / SYNC_BYTES {
+            let file = self.file.clone();
+            self.background.submit(move || file.sync()).map_err(io::Error::other)?;
+        }
         Ok(bytes.len())
     }
 

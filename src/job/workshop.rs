@@ -62,7 +62,8 @@ impl<'a> Workshop<'a> {
                 }
             }
         }
-        let spool = Spool { disk, spill: &spill, monitor: &host.monitor };
+        let spool =
+            Spool { disk, spill: &spill, monitor: &host.monitor, has_background: host.budget.background };
         for (number, input) in inputs.into_iter().flatten().enumerate() {
             spools[number] = input.spool(number, spools[number], &spool)?;
         }

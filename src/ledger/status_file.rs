@@ -21,6 +21,8 @@ use crate::storage::{Access, Disk, File};
 const MAGIC: &[u8] = b"paysort-status/1";
 /// Small, because screening reads single places.
 pub(super) const PAGE_PLACES: usize = 32;
+/// Enough for the places of the largest slab of an index.
+const REMEMBERED_PAGES: usize = 16 << 10;
 
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 #[repr(C)]
@@ -74,6 +76,8 @@ pub(crate) struct Statuses {
     /// The number of the page that was read last.
     loaded: Option<u64>,
     page: Page,
+    /// The statuses of some pages, each under its number. See [`Statuses::for_scanning`].
+    remembered: Vec<Option<(u32, [Status; PAGE_PLACES])>>,
     released: bool,
     accepted: bool,
 }
@@ -94,7 +98,26 @@ impl Statuses {
     }
 
     pub fn status(&mut self, place: u32) -> Result<Status> {
-        Ok(overruled(self.statement(place)?.status(), self.accepted))
+        let (number, within) = (place / PAGE_PLACES as u32, place as usize % PAGE_PLACES);
+        let slot = number as usize % REMEMBERED_PAGES;
+        let status = match self.remembered.get(slot) {
+            None => self.statement(place)?.status(),
+            Some(Some((known, statuses))) if *known == number => statuses[within],
+            Some(_) => {
+                let status = self.statement(place)?.status();
+                self.remembered[slot] = Some((number, self.page.standings.map(|one| one.current().status())));
+                status
+            }
+        };
+        Ok(overruled(status, self.accepted))
+    }
+
+    /// For a walk through a whole index. The places of one slab are neighbours, but come in no order.
+    pub(super) fn for_scanning(mut self) -> Self {
+        if self.file.is_some() {
+            self.remembered = vec![None; REMEMBERED_PAGES];
+        }
+        self
     }
 
     /// Whether the payment may be built again: its job is void, or it is rejected and not held.
@@ -120,6 +143,7 @@ impl Ledger {
                 file,
                 loaded: None,
                 page: Page::default(),
+                remembered: Vec::new(),
                 released: claim.released,
                 accepted: claim.accepted,
             }),
@@ -138,7 +162,7 @@ impl Ledger {
         claim: &Claim,
         mut each: impl FnMut(&Entry, Status) -> Result<()>,
     ) -> Result<()> {
-        let (mut statuses, counts) = (self.statuses(claim)?, claim.counts());
+        let (mut statuses, counts) = (self.statuses(claim)?.for_scanning(), claim.counts());
         let of_all = Status::ALL.into_iter().find(|&status| counts[status] == counts.total());
         self.visit_entries(claim, |entry| match of_all {
             _ if entry.is_of(Basis::InstructionId) => Ok(()),

@@ -81,6 +81,8 @@ impl Versions {
             CellKind::Unusable => return Err(Flaw::unusable_cell()),
             CellKind::RoundedNumber => return Err(super::identifiers::digits_lost()),
             CellKind::Number | CellKind::Money(_) => NumberStyle::POINT.read(text),
+            // No number has these, and most times do.
+            _ if text.bytes().any(|byte| matches!(byte, b'-' | b':')) => Err(unreadable()),
             CellKind::Text | CellKind::Date => self.numbers.read(text),
         };
         match number {

@@ -43,7 +43,8 @@ impl Reports<'_> {
         let (Ledger { disk, dir }, index) = (self.ledger, Index::new(format!("{SCRATCH_PREFIX}revived")));
         let mut writer = IndexWriter::open(disk, dir, index, self.slab_entries, false)?;
         after.indexes.iter().for_each(|index| writer.note_accounts_of(index));
-        let (mut was, mut is) = (self.ledger.statuses(before)?, self.ledger.statuses(after)?);
+        let (mut was, mut is) =
+            (self.ledger.statuses(before)?.for_scanning(), self.ledger.statuses(after)?.for_scanning());
         self.ledger.visit_entries(after, |entry| {
             let is_revived = !entry.is_of(Basis::InstructionId)
                 && was.is_freed(entry.place)?
