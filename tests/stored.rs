@@ -28,12 +28,16 @@ struct Stored {
 
 impl Stored {
     fn new() -> Self {
+        Self::of("v1")
+    }
+
+    fn of(folder: &str) -> Self {
         let lock = format!("{PLACE}.lock");
         let turn = File::open(&lock).or_else(|_| File::create(&lock)).unwrap();
         turn.lock().unwrap();
         let _ = fs::remove_dir_all(PLACE);
         let sandbox = Sandbox::at(Path::new(PLACE));
-        let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stored/v1");
+        let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stored").join(folder);
         for entry in walkdir::WalkDir::new(&source) {
             let path = entry.unwrap().into_path();
             if path.is_file() {
@@ -181,6 +185,17 @@ fn interrupted_jobs_finish_with_the_right_bytes() {
     stored.run(&format!("jobs retry {sealed}")).exits(0);
     stored.is_as_unbroken("sealed.xml");
     stored.build(&format!("T-1,{SUPPLIES},11.00,2140-03-10,Invoice 7"), "").exits(4).says(&sealed);
+}
+
+#[test]
+fn versions_that_were_sorted_in_part_are_all_compared() {
+    let stored = Stored::of("v1-versions");
+    let rows = zstd::decode_all(File::open(stored.sandbox.path("versions.csv.zst")).unwrap()).unwrap();
+    stored.sandbox.write("versions.csv", rows);
+    let job = stored.id("versions");
+    let flags = "--config paysort.toml --keep-latest version --rejects rejects.csv --json";
+    let resumed = stored.run(&format!("build versions.csv -o versions.xml {flags}")).exits(0).json();
+    assert_eq!((&resumed["job"], &resumed["totals"]["EUR"]), (&json!(job), &json!("60.00")));
 }
 
 #[test]

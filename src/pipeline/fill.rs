@@ -29,13 +29,20 @@ pub(super) struct Fill {
     pub intake: Intake,
     /// The runs passed the cap and are gone. The pass goes on, to learn where to cut.
     pub overflowed: bool,
+    /// Whether the heads of ids state the scale of their versions. Release 0.1.0 marks each as a number.
+    #[serde(default)]
+    pub states_scales: bool,
 }
 
 impl Fill {
     /// All payments, in one window.
     pub fn whole(runs: Vec<Run>, mark: Mark) -> Self {
-        let (window, overhang, intake) = Default::default();
-        Self { content: Content::Payments, window, runs, overhang, mark, intake, overflowed: false }
+        Self { runs, mark, ..Self::new(Content::Payments, Window::default()) }
+    }
+
+    fn new(content: Content, window: Window) -> Self {
+        let (runs, overhang, mark, intake) = Default::default();
+        Self { content, window, runs, overhang, mark, intake, overflowed: false, states_scales: true }
     }
 }
 
@@ -66,9 +73,13 @@ impl Pipeline<'_> {
 
     /// Runs that hold `from` and at least some of what follows, few enough for one merge.
     pub(super) fn fill(&mut self, content: Content, from: &Position) -> Result<&Fill> {
+        let sorts_versions = content == Content::Ids && self.tools.settings.keep_latest.is_some();
         let covers = |fill: &Fill| {
             let Window { from: start, until } = &fill.window;
-            fill.content == content && start <= from && until.as_ref().is_none_or(|until| from < until)
+            fill.content == content
+                && (fill.states_scales || !sorts_versions)
+                && start <= from
+                && until.as_ref().is_none_or(|until| from < until)
         };
         let estimate = self.estimate.as_ref().filter(|estimate| estimate.content == content);
         let mut until = estimate.and_then(|estimate| estimate.survey.cut(from, estimate.room)).cloned();
@@ -76,10 +87,8 @@ impl Pipeline<'_> {
             let is_new = !self.progress.fill.as_ref().is_some_and(covers);
             if is_new {
                 self.drop_fill()?;
-                let (runs, overhang, mark, intake) = Default::default();
                 let window = Window { from: from.clone(), until: until.clone() };
-                self.progress.fill =
-                    Some(Fill { content, window, runs, overhang, mark, intake, overflowed: false });
+                self.progress.fill = Some(Fill::new(content, window));
             }
             let (survey, room) = self.gather()?;
             if !self.current().overflowed {
