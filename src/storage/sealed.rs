@@ -32,10 +32,14 @@ pub(crate) trait Stored: Serialize + DeserializeOwned {
 }
 
 pub(super) fn seal<T: Stored>(record: &T, path: &Path) -> Result<Vec<u8>> {
-    let json = serde_json::to_string(record)
+    // One buffer, since a ledger's catalog can be large. The checksum goes in last.
+    let mut line = format!("00000000 {}/{} ", T::NAME, T::VERSION).into_bytes();
+    serde_json::to_writer(&mut line, record)
         .map_err(|error| Error::usage(format!("cannot write {}: {error}", path.display())))?;
-    let body = format!("{}/{} {json}", T::NAME, T::VERSION);
-    Ok(format!("{:08x} {body}\n", crc32fast::hash(body.as_bytes())).into_bytes())
+    let crc = format!("{:08x}", crc32fast::hash(&line[9..]));
+    line[..8].copy_from_slice(crc.as_bytes());
+    line.push(b'\n');
+    Ok(line)
 }
 
 /// `None` if the line is torn or damaged; an error if it is whole but not for this release to read.
