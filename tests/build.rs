@@ -264,7 +264,12 @@ fn text_below_a_row_of_totals_is_passed_over() {
         sandbox.write("in.csv", format!("{rows}{end}"));
         sandbox.run(&format!("check in.csv --created-at {CREATED_AT} --json"))
     };
-    for footer in ["Made on 3 March,,,,,,\n", "\nPage 1 of 1\n", "Signed:,Sample,,,,,\n\nChecked:,,,,,,"] {
+    for footer in [
+        "Made on 3 March,,,,,,\n",
+        "Printed 2031-03-03 10:00:00\n",
+        "\nPage 1 of 1\n",
+        "Signed:,Sample,,,,,\n\nChecked:,,,,,,",
+    ] {
         assert_eq!(check(&format!("Total,,,,,,3.30\n{footer}")).exits(0).says("line 4").json()["rows"], 2);
         check(&format!("Total,,,,,,4.40\n{footer}")).exits(1).says("add up to 3.30");
     }
@@ -273,6 +278,11 @@ fn text_below_a_row_of_totals_is_passed_over() {
         [&*row("C", "1.00"), "Sample Supplies,,,,,,1.00\n", &row("C", ""), "C,1.00,NL35EXMP0000002002\n"]
     {
         check(&format!("Total,,,,,,3.30\n{late}Page 1,,,,,,\n")).exits(1).says("not the last row");
+    }
+    for slipped in
+        [",,,NL35EXMP0000002002,1.00,,", "C Sample nl35 exmp 0000 0020 02 1.00", "C,0000002002,1.00,,,,"]
+    {
+        check(&format!("Total,,,,,,3.30\n{slipped}\n")).exits(1).says("not the last row");
     }
     // With no totals to vouch for the rows above, a lone name is a payment that is not filled in.
     assert_eq!(check(",,,,Sample Supplies,,\n").exits(1).says("line 4").json()["faults"]["total"], 1);

@@ -20,6 +20,8 @@ const QUALIFIERS: &str = "grand sub amount betrag net netto gross brutto for fü
 /// A lone cell with one of these may be a whole row that was saved with another separator.
 const DELIMITERS: [char; 4] = [',', ';', '\t', '|'];
 
+const SHORTEST_IBAN: usize = 15;
+
 #[derive(Clone, Copy, PartialEq)]
 enum Look {
     /// "Summe Januar", or a bare sum.
@@ -52,6 +54,7 @@ impl Plan {
         }) && [Field::Amount, Field::OtherIban, Field::OtherAccount].into_iter().any(needs_cell)
             && self.mapping.column(Field::Amount).is_none_or(is_empty)
             && !self.names_account(row)
+            && !row.cells().any(may_hold_account)
     }
 
     /// One fault for a row of a word or two, in place of one for each field that it lacks.
@@ -114,6 +117,18 @@ impl Plan {
         let lacks_party = lacks_account || cell(Field::OtherName).is_some();
         (lacks_party && others.all(is_other_sum)).then_some((Look::Sure, money[0].unwrap_or_default()))
     }
+}
+
+/// Whether a cell has the start of an IBAN, or a long number. A payment's cells may have slipped, or been
+/// pasted into one.
+fn may_hold_account(cell: &str) -> bool {
+    let compact: Vec<u8> = cell.bytes().filter(|&byte| byte != b' ').collect();
+    compact.windows(SHORTEST_IBAN).any(|text| {
+        text[..2].iter().all(u8::is_ascii_alphabetic)
+            && text[2..4].iter().all(u8::is_ascii_digit)
+            && text.iter().all(u8::is_ascii_alphanumeric)
+            && text.iter().filter(|byte| byte.is_ascii_digit()).count() >= 7
+    }) || cell.split(|c: char| !c.is_ascii_digit()).any(|digits| digits.len() >= 10)
 }
 
 fn look_of_label(cell: &str, lacks_account: bool) -> Option<Look> {
