@@ -44,32 +44,47 @@ fn the_bytes_do_not_depend_on_the_resources() {
     }
 }
 
-/// A debug build is several megabytes larger than a release, which the kernel counts; so this measures
-/// the memory that is not the program's file.
+/// Builds `in.csv` in 32 MiB and 32 descriptors, and gives the summary. A debug build is several megabytes
+/// larger than a release, which the kernel counts; so this measures the memory that is not the program's file.
+#[cfg(target_os = "linux")]
+fn build_in_32_mib(sandbox: &Sandbox, flags: &str) -> serde_json::Value {
+    let line = format!("ulimit -n 32; exec \"$0\" {} {flags}", build("out", "in.csv --memory 32MiB"));
+    let mut shell = Command::new("sh");
+    let mut running = Running::start(
+        shell.args(["-c", &line, env!("CARGO_BIN_EXE_paysort")]).current_dir(sandbox.path("")),
+    );
+    let mut peak_kib = 0;
+    while running.child.try_wait().unwrap().is_none() {
+        let status =
+            std::fs::read_to_string(format!("/proc/{}/status", running.child.id())).unwrap_or_default();
+        let anonymous = status
+            .lines()
+            .find_map(|line| line.strip_prefix("RssAnon:")?.trim().strip_suffix(" kB")?.parse().ok());
+        peak_kib = peak_kib.max(anonymous.unwrap_or(0));
+        std::thread::sleep(std::time::Duration::from_millis(2));
+    }
+
+    assert!((8 << 10..27 << 10).contains(&peak_kib), "{peak_kib} KiB");
+    running.wait().exits(0).json()
+}
+
 #[cfg(target_os = "linux")]
 #[test]
 fn any_shape_fits_in_32_mib_and_32_descriptors() {
     for shape in [Shape::Single, Shape::Tiny] {
         let sandbox = Sandbox::new();
         sandbox.generate("in.csv", shape, 300_000);
-        let line = format!("ulimit -n 32; exec \"$0\" {}", build("out", "in.csv --memory 32MiB"));
-        let mut shell = Command::new("sh");
-        let mut running = Running::start(
-            shell.args(["-c", &line, env!("CARGO_BIN_EXE_paysort")]).current_dir(sandbox.path("")),
-        );
-        let mut peak_kib = 0;
-        while running.child.try_wait().unwrap().is_none() {
-            let status =
-                std::fs::read_to_string(format!("/proc/{}/status", running.child.id())).unwrap_or_default();
-            let anonymous = status
-                .lines()
-                .find_map(|line| line.strip_prefix("RssAnon:")?.trim().strip_suffix(" kB")?.parse().ok());
-            peak_kib = peak_kib.max(anonymous.unwrap_or(0));
-            std::thread::sleep(std::time::Duration::from_millis(2));
-        }
-        assert_eq!(running.wait().exits(0).json()["payments"], 300_000);
-        assert!((8 << 10..27 << 10).contains(&peak_kib), "{peak_kib} KiB");
+        assert_eq!(build_in_32_mib(&sandbox, "")["payments"], 300_000);
     }
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn rows_with_many_faults_are_set_aside_in_32_mib() {
+    let sandbox = Sandbox::new();
+    let good: String = (0..300_000).map(|id| row(&format!("A-{id}"), "1.00")).collect();
+    sandbox.write("in.csv", [HEADER, &good, &"/,,DE41,x,,DE81,x\n".repeat(20_000)].concat());
+    assert_eq!(build_in_32_mib(&sandbox, "--rejects bad.csv")["rejected"], 20_000);
 }
 
 #[test]

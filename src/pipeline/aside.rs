@@ -10,7 +10,7 @@ use super::rejects::Rejects;
 use super::sift::{Intake, Sifter};
 use crate::error::Result;
 use crate::ledger::{Index, IndexWriter};
-use crate::storage::{Buffers, Extent, Stream, parent};
+use crate::storage::{Buffers, Extent, Stream, parent, return_freed_memory};
 
 /// Takes the bad rows of one pass, in input order.
 pub(super) struct Aside<'a> {
@@ -53,6 +53,8 @@ impl<'a> Pipeline<'a> {
     pub(super) fn open_aside(&mut self) -> Result<Option<(Rejects<'a>, Aside<'a>)>> {
         let (disk, target) = (self.tools.disk, self.tools.target);
         let Some(path) = &target.rejects else { return Ok(None) };
+        // The text of bad rows comes in large blocks, which would stay in the heaps beside all later stages.
+        return_freed_memory();
         let layout = Rejects::new(self.inputs()?, self.tools.settings.decimal);
         let (bytes, backlog) = self.budget.rejects_buffers();
         let buffers = Arc::new(Buffers::new(bytes, backlog, self.inputs()?.bytes() > 64 << 20));

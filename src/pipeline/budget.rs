@@ -14,6 +14,8 @@ const MIB: usize = 1 << 20;
 const FIXED_BYTES: usize = 7 * MIB;
 /// A chunk of input or a batch of output, and the frames of one run.
 const THREAD_BYTES: usize = 2 * MIB;
+/// A chunk of bad rows, each with a kilobyte of reasons.
+const REJECTS_BYTES: usize = 4 * MIB;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Budget {
@@ -93,6 +95,13 @@ impl Budget {
         let left = self.free_bytes().saturating_sub(self.sort.wave_bytes + self.verdicts.wave_bytes) / 2;
         let bytes = if left >= 8 * MIB { 2 * MIB } else { 256 << 10 };
         (bytes.min(self.stream_buffer_bytes), left)
+    }
+
+    /// The sorter of a pass that sets rows aside. Its wave makes room for their text, as far as it can
+    /// without changing which jobs stay in memory.
+    pub fn sort_beside_rejects(&self) -> Sizes {
+        let left = self.sort.wave_bytes.saturating_sub(self.threads * REJECTS_BYTES);
+        Sizes { wave_bytes: left.max(self.sort.in_memory_bytes.min(self.sort.wave_bytes)), ..self.sort }
     }
 
     fn share(memory: usize, threads: usize, taken: usize) -> Self {

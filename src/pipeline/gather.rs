@@ -105,9 +105,10 @@ impl<'a> Pipeline<'a> {
     /// saved until the wave is stored.
     fn read_wave(&mut self, gathering: &mut Gathering) -> Result<()> {
         let Gathering { pass, brief, desks, wave, aside, meter, .. } = gathering;
+        let sizes = if aside.is_some() { self.budget.sort_beside_rejects() } else { self.budget.sort };
         let wave = match wave {
             Some(wave) => wave,
-            None => wave.insert(Wave::new(&self.budget.sort, desks.len(), brief.inputs.bytes())?),
+            None => wave.insert(Wave::new(&sizes, desks.len(), brief.inputs.bytes())?),
         };
         let mut fill = self.progress.fill.take().expect("a fill is under way");
         let mut intake = std::mem::take(&mut fill.intake);
