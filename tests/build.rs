@@ -302,3 +302,18 @@ fn text_below_a_row_of_totals_is_passed_over() {
     // With no totals to vouch for the rows above, a lone name is a payment that is not filled in.
     assert_eq!(check(",,,,Sample Supplies,,\n").exits(1).says("line 4").json()["faults"]["total"], 1);
 }
+
+#[test]
+fn a_row_that_shares_its_id_with_a_bad_one_stops_no_job() {
+    let sandbox = Sandbox::new();
+    let debit = |id, amount, scheme| row(id, amount).replace('\n', &format!(",{scheme}\n"));
+    let header = HEADER.replace("execution", "collection").replace('\n', ",scheme\n");
+    let flags = "in.csv --format pain.008.001.08 --rejects bad.csv --set creditor_id=DE98ZZZ09999999999 \
+                 --set mandate_id=M-1 --set mandate_date=2020-01-15";
+    let rows = [header, debit("A", "1.00", "CORE"), debit("B", "2.00", "B2B")].concat();
+    sandbox.write("in.csv", rows.clone() + &debit("C", "x", "CORE"));
+    sandbox.run(&build("mixed", flags)).exits(1).says("both CORE and B2B");
+    sandbox.write("in.csv", rows + &debit("B", "x", "CORE"));
+    let summary = sandbox.run(&build("out", flags)).exits(0).json();
+    assert_eq!((&summary["rejected"], &summary["totals"]["EUR"]), (&2.into(), &"1.00".into()));
+}

@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use super::Pipeline;
 use super::rejects::Rejects;
-use super::sift::{Intake, Sifter};
-use crate::error::Result;
+use super::sift::{Intake, Sifter, doubt};
+use crate::error::{Error, ErrorKind, Result};
 use crate::ledger::{Index, IndexWriter};
 use crate::storage::{Buffers, Extent, Stream, parent, return_freed_memory};
 
@@ -74,6 +74,12 @@ impl<'a> Pipeline<'a> {
         let ids = (!self.progress.is_careful && self.tools.form.is_payments())
             .then(|| IndexWriter::open(disk, &target.index_dir, index, slab_entries, false));
         Ok(Some((layout, Aside { text, is_synced: true, ids: ids.transpose()? })))
+    }
+
+    /// Until the ids are screened, the payments may be refused for a row that shares its id with a bad one.
+    pub(super) fn or_doubt(&self, error: Error) -> Error {
+        let blames_rows = matches!(error.kind(), ErrorKind::Data | ErrorKind::Usage);
+        if blames_rows && self.intake().rejected_ids.is_some() { doubt() } else { error }
     }
 
     /// The indexes of the documents, and that of the ids that were set aside.

@@ -177,7 +177,7 @@ impl<'a> Pipeline<'a> {
         if lacks_screening || (intake.rejected > 0 && self.tools.settings.rejects.is_none()) {
             return Err(sift::doubt());
         }
-        intake.tally.check_whole(self.tools.settings)?;
+        intake.tally.check_whole(self.tools.settings).map_err(|error| self.or_doubt(error))?;
         self.check_totals_rows()?;
         if intake.tally.payments == 0 && (self.tools.form.is_payments() || intake.rows > 0) {
             self.tools.background.wait()?;
@@ -185,7 +185,7 @@ impl<'a> Pipeline<'a> {
             return Ok(Made { documents, is_split: false, groups: 0, indexes, repeats });
         }
         if self.progress.parts.is_none() {
-            self.progress.parts = Some(self.plan()?);
+            self.progress.parts = Some(self.plan().map_err(|error| self.or_doubt(error))?);
         }
         let parts = self.progress.parts.clone().unwrap_or_default();
         let Outcome { extents, groups, indexes, repeats } = match self.write_by_tasks(&parts, samples)? {
