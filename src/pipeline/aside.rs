@@ -12,10 +12,13 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::ledger::{Index, IndexWriter};
 use crate::storage::{Buffers, Extent, Stream, parent, return_freed_memory};
 
+/// The disk is idle while rows are read, so it syncs the text in such steps, and not when the document waits.
+const SYNC_BYTES: usize = 16 << 20;
+
 /// Takes the bad rows of one pass, in input order.
 pub(super) struct Aside<'a> {
     text: Stream<'a>,
-    is_synced: bool,
+    unsynced_bytes: usize,
     /// `None` on the careful way, which has settled the ids.
     ids: Option<IndexWriter>,
 }
@@ -26,8 +29,11 @@ impl Aside<'_> {
         if sifter.rejects.is_empty() {
             return Ok(());
         }
-        self.is_synced = false;
         self.text.write(&sifter.rejects)?;
+        self.unsynced_bytes += sifter.rejects.len();
+        if self.unsynced_bytes >= SYNC_BYTES {
+            self.sync()?;
+        }
         intake.rejects.append(Extent::of(&sifter.rejects));
         self.ids.iter_mut().try_for_each(|ids| ids.extend(&sifter.rejected_ids))?;
         sifter.rejects.clear();
@@ -38,13 +44,15 @@ impl Aside<'_> {
     /// Lets a checkpoint rest on all that was taken. Even a quick one needs the text synced: the file is
     /// published, so no checksum would catch what a failed sync has lost of it.
     pub fn flush(&mut self, intake: &mut Intake) -> Result<()> {
-        if !std::mem::replace(&mut self.is_synced, true) {
-            self.text.sync()?;
-        }
+        self.sync()?;
         if let Some(ids) = &mut self.ids {
             intake.rejected_ids = Some(ids.flush()?.clone()).filter(|ids| ids.entries() > 0);
         }
         Ok(())
+    }
+
+    fn sync(&mut self) -> Result<()> {
+        if std::mem::take(&mut self.unsynced_bytes) > 0 { self.text.sync() } else { Ok(()) }
     }
 }
 
@@ -73,7 +81,7 @@ impl<'a> Pipeline<'a> {
         let slab_entries = IndexWriter::entries_in(self.budget.verdicts.wave_bytes);
         let ids = (!self.progress.is_careful && self.tools.form.is_payments())
             .then(|| IndexWriter::open(disk, &target.index_dir, index, slab_entries, false));
-        Ok(Some((layout, Aside { text, is_synced: true, ids: ids.transpose()? })))
+        Ok(Some((layout, Aside { text, unsynced_bytes: 0, ids: ids.transpose()? })))
     }
 
     /// Until the ids are screened, the payments may be refused for a row that shares its id with a bad one.

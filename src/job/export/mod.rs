@@ -133,7 +133,15 @@ fn flags(settings: &Settings) -> Vec<String> {
             Value::Array(items) => items.iter().map(text).collect(),
             single => vec![text(single)],
         };
-        words.extend(values.into_iter().flat_map(|value| [format!("--{}", name.replace('_', "-")), value]));
+        let flag = format!("--{}", name.replace('_', "-"));
+        for value in values {
+            // On its own, such a value would be taken for a flag.
+            words.extend(if value.starts_with('-') {
+                vec![format!("{flag}={value}")]
+            } else {
+                vec![flag.clone(), value]
+            });
+        }
     }
     words
 }
@@ -242,5 +250,17 @@ impl Sheet {
             _ => error,
         })?;
         disk.sync_dir(parent(output)).map(|()| self.rows)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_never_reads_as_a_flag() {
+        let words = |name: &str| flags(&Settings { initiator: Some(name.into()), ..Settings::default() });
+        assert_eq!(words("Example Works"), ["--initiator", "Example Works"]);
+        assert_eq!(words("-x"), ["--initiator=-x"]);
     }
 }
