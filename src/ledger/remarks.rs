@@ -64,8 +64,7 @@ impl RemarkWriter {
     }
 
     pub fn sync(disk: &Disk, job_dir: &Path) -> Result<()> {
-        disk.open(&job_dir.join(NAME), Access::Read)?.sync()?;
-        disk.sync_dir(job_dir)
+        disk.sync_with_name(&job_dir.join(NAME))
     }
 }
 

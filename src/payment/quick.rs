@@ -115,10 +115,10 @@ impl Quick {
         out: &mut [u8; ROOM],
     ) -> Option<usize> {
         let (window, start, len) = cells.get(self.columns[field as usize])?;
-        let bytes = (window, &cells.text[start..]);
+        let padded = &cells.text[start..];
         match field.rule() {
-            Rule::Name => text::<false>(vector, bytes, len, self.name_length, out),
-            Rule::Text(most) => text::<false>(vector, bytes, len, most, out),
+            Rule::Name => text::<false>(vector, window, padded, len, self.name_length, out),
+            Rule::Text(most) => text::<false>(vector, window, padded, len, most, out),
             Rule::Id(_) if Packing::of(field) == Packing::Terminated => None,
             Rule::Id(most) => {
                 let first = window.first_chunk::<8>()?;
@@ -127,7 +127,7 @@ impl Quick {
                 if special || window[0] == b'/' || window[len.wrapping_sub(1) & 63] == b'/' {
                     return None;
                 }
-                text::<true>(vector, bytes, len, most, out)
+                text::<true>(vector, window, padded, len, most, out)
             }
             Rule::Iban => iban::check_and_pack(vector, window, len, out.first_chunk_mut()?),
             Rule::Bic => bic(window, len, &self.countries, out),
@@ -198,17 +198,18 @@ const ID: AsciiSet = AsciiSet::of(&[(b' ', b' '), (b',', b':'), (b'A', b'Z'), (b
 const SLASH: AsciiSet = AsciiSet::of(&[(b'/', b'/')]);
 const COMPACT: AsciiSet = AsciiSet::of(&[(b'0', b'9'), (b'A', b'Z')]);
 
-/// `N` bytes of a window.
+/// The first `N` bytes of a window.
 #[inline(always)]
-fn part<const N: usize>(window: &[u8; 64], at: usize) -> &[u8; N] {
-    window[at..].first_chunk().expect("it lies within the window")
+fn start_of<const N: usize>(window: &[u8; 64]) -> &[u8; N] {
+    window.first_chunk().expect("it lies within the window")
 }
 
 /// Text of the basic set with no space at either end. `window` is the start of `padded`.
 #[inline(always)]
 fn text<const IS_ID: bool>(
     vector: impl Vector,
-    (window, padded): (&[u8; 64], &[u8]),
+    window: &[u8; 64],
+    padded: &[u8],
     len: usize,
     most: usize,
     out: &mut [u8; ROOM],
@@ -252,11 +253,11 @@ fn long_text<const IS_ID: bool>(
 #[inline(always)]
 fn plain_run<const IS_ID: bool>(vector: impl Vector, window: &[u8; 64]) -> usize {
     let plain = if IS_ID {
-        let slashes = vector.members(part(window, 0), &SLASH);
+        let slashes = vector.members(start_of(window), &SLASH);
         let doubled = slashes & (slashes >> 1 | u32::from(window[32] == b'/') << 31);
-        vector.members(part(window, 0), &ID) & !doubled
+        vector.members(start_of(window), &ID) & !doubled
     } else {
-        vector.members(part(window, 0), &TEXT)
+        vector.members(start_of(window), &TEXT)
     };
     plain.trailing_ones() as usize
 }
@@ -264,7 +265,7 @@ fn plain_run<const IS_ID: bool>(vector: impl Vector, window: &[u8; 64]) -> usize
 /// A BIC that the schemas of every year take.
 #[inline(always)]
 fn bic(window: &[u8; 64], len: usize, countries: &Countries, out: &mut [u8; ROOM]) -> Option<usize> {
-    let (capitals, digits) = (within(part(window, 0), b'A', b'Z'), within(part(window, 0), b'0', b'9'));
+    let (capitals, digits) = (within(start_of(window), b'A', b'Z'), within(start_of(window), b'0', b'9'));
     // `len` is 8 or 11 as if by chance, so no branch may ask which.
     let good = len < 16
         && (1u32 << 8 | 1 << 11) >> len & 1 == 1
@@ -294,7 +295,7 @@ fn pairs(digits: u64) -> [u32; 8] {
 #[inline(always)]
 fn date(window: &[u8; 64], forms: DateForms) -> Option<Day> {
     const DAYS: [u8; 13] = [0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31];
-    let digits = within(part(window, 0), b'0', b'9') & 0x3FF;
+    let digits = within(start_of(window), b'0', b'9') & 0x3FF;
     let (first, last) = (pairs(word(window, 0)), pairs(word(window, 2)));
     let local = |separator| window[2] == separator && window[5] == separator;
     let (year, month, day) = match digits {
@@ -357,7 +358,7 @@ fn any_amount(cell: &[u8], mark: u8, grouped: bool) -> Option<u64> {
 /// Whether a cell is up to 32 capitals and digits.
 #[inline(always)]
 pub(super) fn is_compact(vector: impl Vector, window: &[u8; 64], len: usize) -> bool {
-    vector.members(part(window, 0), &COMPACT).trailing_ones() as usize >= len
+    vector.members(start_of(window), &COMPACT).trailing_ones() as usize >= len
 }
 
 /// Packs up to 32 bytes of text that have been checked.

@@ -52,15 +52,15 @@ impl Jobs {
         let (start, summary, finder) = (job.start(), &sealed.summary, Finder::new(disk, from)?);
         let settings = &start.command.settings;
 
-        let written = || summary.files.iter().zip(sealed.extents.iter().copied());
-        let paths = written().map(|(file, extent)| files::find_document(&finder, &file.path, extent));
+        let paths =
+            sealed.documents().map(|(file, extent)| files::find_document(&finder, &file.path, extent));
         let paths = paths.collect::<Result<Vec<_>>>()?;
         let stamps = || Vec::from_iter(paths.iter().map(|path| Stamp::of(path)));
         let before = stamps();
         let hash = |(path, (_, extent)): (&PathBuf, _)| HashedFile::read(disk, path, Some(extent));
         let add_up = || figures::Figures::read(&paths, settings.split_by.is_some());
         let (documents, figures) = rayon::join(
-            || paths.iter().zip(written()).map(hash).collect::<Result<Vec<_>>>(),
+            || paths.iter().zip(sealed.documents()).map(hash).collect::<Result<Vec<_>>>(),
             || (settings.format != Format::Xml).then(add_up).transpose(),
         );
         let (documents, figures) = (documents?, figures?);

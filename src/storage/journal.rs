@@ -60,8 +60,7 @@ impl<T: Stored> Journal<T> {
 
     /// Makes the records durable that were only read.
     pub fn sync(&self) -> Result<()> {
-        self.disk.open(&self.path, Access::Read)?.sync()?;
-        self.disk.sync_dir(parent(&self.path))
+        self.disk.sync_with_name(&self.path)
     }
 
     /// Durable on return.

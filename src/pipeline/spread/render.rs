@@ -224,8 +224,7 @@ impl Pipeline<'_> {
 
         let index = index.as_mut().map(|index| index.flush().cloned()).transpose()?;
         if index.is_some() {
-            disk.open(&index_dir.join(index_name), Access::Read)?.sync()?;
-            disk.sync_dir(index_dir)?;
+            disk.sync_with_name(&index_dir.join(index_name))?;
         }
         let name = format!("seams-{}", unique());
         disk.replace(&self.task_file(&name), &seams)?;
