@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
+use crate::budget::Budget;
 use crate::document::Form;
 use crate::error::Result;
-use crate::pipeline::{Budget, Opener};
+use crate::pipeline::Opener;
 use crate::settings::{Format, Resources, Settings};
 
 /// A commented config file for inputs like this one: its dialect, where each field comes from, and what

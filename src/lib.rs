@@ -39,6 +39,7 @@
 //! | build on many hosts | [`Cluster`] |
 //! | read or write a config file | [`Config::load`], [`sample_config`], [`profile_text`] |
 
+mod budget;
 mod cluster;
 mod config;
 mod document;
@@ -48,6 +49,7 @@ mod input;
 mod job;
 mod ledger;
 mod limits;
+mod monitor;
 mod parallel;
 mod payment;
 mod pipeline;
@@ -68,7 +70,7 @@ pub use job::{
     RowWriter, State, Summary,
 };
 pub use ledger::Status;
-pub use pipeline::{Event, Stage};
+pub use monitor::{Event, Stage};
 pub use report::{HashedFile, Sheet};
 pub use settings::{ByteSize, Format, Repeats, Resources, Settings};
 pub use verify::{Verified, Verify, verify};

@@ -5,12 +5,13 @@ use std::path::Path;
 /// From the bottom up. Modules on one line do not know each other.
 const LAYERS: &[&[&str]] = &[
     &["error", "settings", "vector"],
-    &["storage", "parallel"],
+    &["storage", "parallel", "monitor"],
     &["sort", "input"],
     &["payment"],
     &["limits", "config"],
     &["document"],
     &["ledger"],
+    &["budget"],
     &["pipeline"],
     &["job", "init"],
     &["verify", "report", "cluster", "watch"],

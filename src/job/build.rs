@@ -10,8 +10,10 @@ use super::command::{Command, Origin};
 use super::once::Gate;
 use super::state_dir::StateDir;
 use super::{Input, Summary};
+use crate::budget::Budget;
 use crate::error::Result;
-use crate::pipeline::{Budget, Crew, Event, Monitor};
+use crate::monitor::{Event, Monitor};
+use crate::pipeline::Crew;
 use crate::settings::{Resources, Settings};
 use crate::storage::Disk;
 

@@ -15,9 +15,10 @@ use super::standing::{check_unclashed, check_untaken, check_voidable, state_of, 
 use super::state::{Action, Condition, Decision, State};
 use super::state_dir::{StateDir, key_of};
 use super::{DocumentInfo, Summary};
+use crate::budget::Budget;
 use crate::error::{Cause, Count, Error, Result};
 use crate::ledger::{Catalog, Claim};
-use crate::pipeline::{Budget, Event, Monitor};
+use crate::monitor::{Event, Monitor};
 use crate::settings::{Format, Resources};
 use crate::storage::Disk;
 

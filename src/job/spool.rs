@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::command::{Origin, resolve};
 use crate::error::{Error, Result};
-use crate::pipeline::Monitor;
+use crate::monitor::Monitor;
 use crate::sort::Spill;
 use crate::storage::{Background, Disk, Extent, File};
 

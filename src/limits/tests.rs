@@ -4,7 +4,7 @@ use std::fmt::Write;
 
 use tempfile::NamedTempFile;
 
-use crate::pipeline::Budget;
+use crate::budget::Budget;
 use crate::storage::Disk;
 use crate::storage::simulated::{Mishap, Simulated};
 use crate::{Build, ErrorKind, Input, Jobs, Resources, Result, Settings, State, Summary};

@@ -12,11 +12,12 @@ use serde::{Deserialize, Serialize};
 pub(crate) use pass::{Batch, Mark, Pass};
 pub(super) use share::{Listed, Share, Stretch};
 
-use super::{Budget, Monitor};
+use crate::budget::Budget;
 use crate::document::{Binding, Form, Record};
 use crate::error::{Error, Result};
 use crate::input::{Chunk, Dialect, Kind, Opening, Placed, Source, Stamp};
 use crate::limits::{Charges, Limits};
+use crate::monitor::Monitor;
 use crate::settings::Settings;
 
 /// A regular file, and what messages call it.

@@ -10,7 +10,6 @@
 //! passed limit or a bad row that stops the job raises a *doubt*, and the job starts again the careful way.
 
 mod aside;
-mod budget;
 mod checkpoint;
 mod decide;
 mod desk;
@@ -20,7 +19,6 @@ mod gather;
 mod ids;
 mod inputs;
 mod meter;
-mod monitor;
 mod rejects;
 mod render;
 mod screen;
@@ -36,18 +34,16 @@ mod write;
 use std::path::Path;
 use std::sync::Arc;
 
-pub(crate) use budget::Budget;
 pub(crate) use checkpoint::{Checkpoint, Progress};
 pub(crate) use decide::Holders;
 pub(crate) use inputs::{Inputs, Mark, Named, Opener};
-pub(crate) use monitor::Monitor;
-pub use monitor::{Event, Stage};
 pub(crate) use rejects::{Rejects, START as REJECTS_START};
 pub(crate) use sift::Intake;
 pub(crate) use split::asks_to_split;
 pub(crate) use spread::{Call, Crew, cpu_time, run_task};
 pub(crate) use tools::{Header, Target, Tools};
 
+use crate::budget::Budget;
 use crate::document::{Renderer, Sum};
 use crate::error::{Cause, Error, Result};
 use crate::ledger::{Findings, Index};

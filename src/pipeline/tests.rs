@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::path::PathBuf;
 
-use super::Budget;
+use crate::budget::Budget;
 use crate::{Build, ByteSize, Format, Input, Mode, Resources, Result, Settings, Summary};
 
 const DEBTORS: [&str; 2] = ["DE40123456780000000072", "DE67123456780000000071"];

@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use rayon::ThreadPool;
 use serde::{Deserialize, Serialize};
 
-use super::{Inputs, Monitor};
+use super::Inputs;
 use crate::document::Form;
 use crate::error::{Error, Result};
 use crate::ledger::{Claim, Ledger};
+use crate::monitor::Monitor;
 use crate::settings::Settings;
 use crate::storage::{Background, Disk};
 

@@ -3,12 +3,14 @@
 use std::path::Path;
 
 use super::files::HashedFile;
+use crate::budget::Budget;
 use crate::document::{Checked, Form, Record, Tally};
 use crate::error::{Error, ErrorKind, Result};
 use crate::input::Chunk;
 use crate::job::{Finder, Sealed, Start};
+use crate::monitor::Monitor;
 use crate::payment::unguarded;
-use crate::pipeline::{Budget, Inputs, Monitor, Named, Opener, REJECTS_START};
+use crate::pipeline::{Inputs, Named, Opener, REJECTS_START};
 use crate::settings::Resources;
 use crate::storage::{Extent, parent};
 

@@ -4,10 +4,11 @@ use std::sync::mpsc;
 
 use rayon::ThreadPool;
 
+use crate::budget::Budget;
 use crate::document::read::Place;
 use crate::error::{Error, Result};
 use crate::job::PrivateFolder;
-use crate::pipeline::{Budget, Monitor};
+use crate::monitor::Monitor;
 use crate::settings::Resources;
 use crate::sort::{Merge, Position, Record, Run, Sizes, Spill, Wave, compact, records};
 use crate::storage::Disk;

@@ -23,7 +23,7 @@ use serde::Serialize;
 use crate::document::read::PainReader;
 use crate::error::{Count, Error, Faults, Result};
 use crate::input::is_pipe;
-use crate::pipeline::Monitor;
+use crate::monitor::Monitor;
 use crate::settings::{Format, Resources};
 use ids::Workplace;
 

@@ -4,8 +4,8 @@
 //! lane takes files of any size, which keeps the others free for small ones.
 
 use super::inbox::{Arrival, Content};
+use crate::budget::Budget;
 use crate::error::Result;
-use crate::pipeline::Budget;
 use crate::settings::{ByteSize, Resources};
 
 const MIB: usize = 1 << 20;

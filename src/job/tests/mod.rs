@@ -17,8 +17,8 @@ use tempfile::NamedTempFile;
 
 use super::state_dir::StateDir;
 use super::{Build, Input, JobInfo, Jobs, State, Summary};
+use crate::budget::Budget;
 use crate::error::{ErrorKind, Result};
-use crate::pipeline::Budget;
 use crate::settings::{ByteSize, Format, Resources, Settings};
 use crate::storage::Disk;
 use crate::storage::simulated::{Sighting, Simulated};

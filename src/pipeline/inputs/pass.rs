@@ -7,9 +7,9 @@ use xxhash_rust::xxh3::xxh3_128_with_seed;
 use super::{Input, Inputs, Share, changed};
 use crate::error::{Error, Result};
 use crate::input::{Chunk, Decoder, Placed, Row, Source};
+use crate::monitor::{Monitor, Stage};
 use crate::parallel::{Commit, in_order};
 use crate::pipeline::verdicts::{Verdict, VerdictReader};
-use crate::pipeline::{Monitor, Stage};
 
 /// How far the inputs have been read, and what they held up to there.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

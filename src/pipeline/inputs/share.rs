@@ -10,7 +10,7 @@ use super::{Batch, Input, Inputs, Mark, Named, Opener, Pass};
 use crate::error::{Error, ErrorKind, Result};
 use crate::input::Span;
 use crate::input::Stamp;
-use crate::pipeline::Monitor;
+use crate::monitor::Monitor;
 
 /// An input with its columns, so that no task must read a whole file of JSON Lines for its keys.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

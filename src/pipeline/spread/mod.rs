@@ -29,8 +29,9 @@ use std::path::{Path, PathBuf};
 
 pub(crate) use task::{cpu_time, run_task};
 
-use super::{Monitor, Pipeline};
+use super::Pipeline;
 use crate::error::Result;
+use crate::monitor::Monitor;
 use crate::storage::Stored;
 use order::Setup;
 

@@ -10,10 +10,12 @@ use serde::de::DeserializeOwned;
 
 use super::order::{Order, Report, Setback, Work, report_path};
 use super::{LABEL, unique};
+use crate::budget::Budget;
 use crate::document::Form;
 use crate::error::{Cause, Error, Result};
 use crate::ledger::Ledger;
-use crate::pipeline::{Budget, Inputs, Monitor, Opener, Pipeline, Target, Tools};
+use crate::monitor::Monitor;
+use crate::pipeline::{Inputs, Opener, Pipeline, Target, Tools};
 use crate::settings::{ByteSize, Resources};
 use crate::sort::Spill;
 use crate::storage::{Access, Background, Disk, Stored, parent};

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use super::order::report_path;
 use super::{Call, Crew, run_task};
-use crate::pipeline::Budget;
+use crate::budget::Budget;
 use crate::storage::Disk;
 use crate::{Build, ByteSize, Event, Format, Input, Resources, Result, Settings, Summary};
 
