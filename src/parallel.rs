@@ -1,10 +1,14 @@
 //! The one pattern of parallel work: take a piece in turn, work on it freely, hand it in in order.
 
+mod refiller;
+
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Condvar, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use rayon::ThreadPool;
+
+pub(crate) use refiller::Refiller;
 
 use crate::error::{Error, Result};
 

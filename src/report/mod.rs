@@ -59,10 +59,12 @@ impl Jobs {
         let before = stamps();
         let hash = |(path, (_, extent)): (&PathBuf, _)| HashedFile::read(disk, path, Some(extent));
         let add_up = || figures::Figures::read(&paths, settings.split_by.is_some());
-        let (documents, figures) = rayon::join(
-            || paths.iter().zip(sealed.documents()).map(hash).collect::<Result<Vec<_>>>(),
-            || (settings.format != Format::Xml).then(add_up).transpose(),
-        );
+        let (mut documents, mut figures) = (Ok(Vec::new()), Ok(None));
+        let inputs = crate::parallel::pool(2)?.in_place_scope(|scope| {
+            scope.spawn(|_| documents = paths.iter().zip(sealed.documents()).map(hash).collect());
+            scope.spawn(|_| figures = (settings.format != Format::Xml).then(add_up).transpose());
+            changes::Reread::of(&finder, start, sealed, self.budget)
+        });
         let (documents, figures) = (documents?, figures?);
         if stamps() != before || figures.as_ref().is_some_and(|figures| !figures.agree_with(summary)) {
             return Err(Error::data(format!(
@@ -73,7 +75,7 @@ impl Jobs {
         let rejects = summary.rejects.as_ref().filter(|_| summary.rejected > 0);
         let rejects =
             rejects.map(|path| changes::Rejected::read(&finder, path, sealed.rejects)).transpose()?.flatten();
-        let inputs = changes::Reread::of(&finder, start, sealed, self.budget)?;
+        let inputs = inputs?;
         let page =
             page::Page { info: &info, start, summary, documents: &documents, figures, rejects, inputs };
         disk.replace(output, page.render().as_bytes())?;

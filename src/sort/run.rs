@@ -31,7 +31,7 @@ const WRITE_BYTES: usize = 128 << 10;
 pub(crate) struct Run {
     id: u64,
     label: char,
-    pub(super) partition: usize,
+    pub partition: usize,
     /// The memory that reading it takes.
     pub(super) largest_frame: usize,
     /// The number of the first file that is left.

@@ -298,7 +298,8 @@ impl File {
         mut each: impl FnMut(&[u8]) -> Result<()>,
     ) -> Result<()> {
         const PIECE: u64 = 256 << 10;
-        let mut buffer = vec![0; PIECE.min(range.end - range.start) as usize];
+        // A `Vec` would start 16 bytes into a page, to where AMD's processors copy four times slower.
+        let mut buffer = large_buffer(PIECE as usize, false)?;
         for offset in range.clone().step_by(PIECE as usize) {
             let piece = &mut buffer[..PIECE.min(range.end - offset) as usize];
             self.read_at(piece, offset)?;

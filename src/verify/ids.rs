@@ -3,6 +3,7 @@
 use std::sync::mpsc;
 
 use rayon::ThreadPool;
+use rayon::prelude::*;
 
 use crate::budget::Budget;
 use crate::document::read::Place;
@@ -13,8 +14,8 @@ use crate::settings::Resources;
 use crate::sort::{Merge, Position, Record, Run, Sizes, Spill, Wave, compact, records};
 use crate::storage::Disk;
 
-/// The reader's window, and the batches that wait.
-const READER_BYTES: usize = 6 << 20;
+/// The reader's windows and shapes, and the batches that wait.
+const READER_BYTES: usize = 8 << 20;
 /// A longer id or account is a fault of its own, and would not be bounded by a frame.
 const MAX_KEY_BYTES: usize = 256;
 const BATCH_IDS: usize = 1024;
@@ -27,7 +28,7 @@ const MAX_WAVE_BYTES: usize = 24 << 20;
 pub(super) struct Workplace {
     /// The threads beside the reader's; or one that works only while the reader waits.
     pool: ThreadPool,
-    has_threads: bool,
+    threads: usize,
     sizes: Sizes,
     spill: Spill,
     pub monitor: Monitor,
@@ -46,7 +47,27 @@ impl Workplace {
         let pool = crate::parallel::pool((budget.threads - 1).max(1))?;
         let sizes = budget.without(READER_BYTES).sort;
         let sizes = Sizes { wave_bytes: sizes.wave_bytes.min(MAX_WAVE_BYTES), ..sizes };
-        Ok(Self { pool, has_threads: budget.threads > 1, sizes, spill, monitor, _folder: folder })
+        Ok(Self { pool, threads: budget.threads, sizes, spill, monitor, _folder: folder })
+    }
+
+    pub fn has_threads(&self) -> bool {
+        self.threads > 1
+    }
+
+    /// Equal ids share a partition. So each is merged on its own, which is quicker than a merge of all.
+    fn has_repeats(&self, pool: &ThreadPool, runs: &[Run]) -> Result<bool> {
+        let search = |partition| {
+            let runs: Vec<_> = runs.iter().filter(|run| run.partition == partition).cloned().collect();
+            let mut found = false;
+            Merge::new(&self.spill, &runs, &Position::default())?.for_each(|piece| {
+                found |= piece.group.count > 1;
+                self.monitor.go_on()
+            })?;
+            Ok(found)
+        };
+        pool.install(|| {
+            (0..self.sizes.partitions).into_par_iter().map(search).try_reduce(|| false, |a, b| Ok(a | b))
+        })
     }
 }
 
@@ -124,7 +145,7 @@ impl<'a> Sorter<'a> {
             (ids.hand_over)(ids.batch)
         };
         let workplace = self.workplace;
-        if !workplace.has_threads {
+        if !workplace.has_threads() {
             return read(&mut |batch| self.take(&batch));
         }
         let (sender, batches) = mpsc::sync_channel(WAITING_BATCHES);
@@ -158,10 +179,16 @@ impl<'a> Sorter<'a> {
 
     /// Visits every use of an id but its first, in the order of the ids.
     pub fn repeats(self, mut each: impl FnMut(Repeat)) -> Result<()> {
-        let Self { workplace: Workplace { pool, sizes, spill, monitor, .. }, mut wave, mut runs, .. } = self;
+        let Self { workplace, mut wave, mut runs, .. } = self;
+        let Workplace { sizes, spill, monitor, threads, .. } = workplace;
+        // The reader is done, so all threads can work.
+        let pool = crate::parallel::pool(*threads)?;
         let fits = runs.is_empty() && wave.bytes() <= sizes.in_memory_bytes;
         runs.extend(pool.install(|| wave.flush((!fits).then_some(spill)))?);
         drop(wave);
+        if Run::fit(&runs, sizes.merge_bytes) && !workplace.has_repeats(&pool, &runs)? {
+            return Ok(());
+        }
         while pool.install(|| compact(&mut runs, sizes.merge_bytes, spill, sizes))? {
             spill.keep_only(&[sizes.label], &runs)?;
             monitor.go_on()?;

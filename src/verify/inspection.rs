@@ -43,7 +43,7 @@ fn read(
     workplace: &Workplace,
     findings: &mut Findings,
 ) -> Result<Verified> {
-    let (path, mut reader) = (document.path.clone(), document.open()?);
+    let (path, mut reader) = (document.path.clone(), document.open(workplace.has_threads())?);
     let (format, encoding) = (reader.format(), reader.encoding());
     let mut inspection = Inspection {
         settings: Settings { format, profile: profile.map(String::from), ..Settings::default() },

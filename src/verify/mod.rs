@@ -97,7 +97,7 @@ struct Document {
 }
 
 impl Document {
-    fn open(self) -> Result<PainReader> {
+    fn open(self, has_threads: bool) -> Result<PainReader> {
         let Self { path, reader } = self;
         let name = path.display().to_string();
         match reader {
@@ -105,7 +105,13 @@ impl Document {
             None if is_pipe(&path) => {
                 PainReader::new(&name, File::open(&path).map_err(|error| Error::io("open", &path, &error))?)
             }
-            None => PainReader::open(&path),
+            None => {
+                let mut reader = PainReader::open(&path)?;
+                if has_threads {
+                    reader.read_ahead();
+                }
+                Ok(reader)
+            }
         }
     }
 }

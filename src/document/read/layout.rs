@@ -6,7 +6,7 @@ use std::ops::Range;
 use super::content::Content;
 use super::names::NameKey;
 use super::paths::{self, Note};
-use crate::payment::Field;
+use crate::payment::{Field, Flaw};
 use crate::settings::Format;
 
 const TABLE: &str = include_str!("layout.txt");
@@ -36,6 +36,19 @@ pub(super) struct Node {
     /// Where its value is kept: the notes come first, then the columns.
     pub slot: Option<usize>,
     pub field: Option<Field>,
+}
+
+impl Node {
+    /// The value of an element that holds `text`, as a row would state it.
+    #[inline]
+    pub fn read<'a>(&self, text: &'a str) -> Result<&'a str, Flaw> {
+        self.content.read(text).map(|value| match self.field {
+            Some(Field::Instant) if value == "INST" => "true",
+            Some(Field::Instant) => "",
+            Some(Field::Date) => &value[.."2031-03-10".len()],
+            _ => value,
+        })
+    }
 }
 
 pub(super) struct Layout {

@@ -109,6 +109,12 @@ impl Namespaces {
         }
     }
 
+    /// Whether the root element has made all the declarations that are in force.
+    #[inline]
+    pub fn are_all_of_root(&self) -> bool {
+        self.declared.last().is_none_or(|declared| declared.depth == 0)
+    }
+
     /// Enters an element with no prefix, unless the default namespace has to be looked up again.
     #[inline]
     pub fn enter_unchanged(&mut self) -> bool {

@@ -70,19 +70,41 @@ impl Values {
 
     #[inline]
     pub fn drop_payment(&mut self) {
-        let (length, kept) = std::mem::take(&mut self.of_block);
+        self.restart_part();
+        (self.of_block, self.surplus) = ((0, 0), None);
+    }
+
+    /// Drops the values that a part has had since its start tag.
+    #[inline]
+    pub fn restart_part(&mut self) {
+        let (length, kept) = self.of_block;
         let mut dropped = self.filled & !kept;
         while dropped != 0 {
             self.spans[dropped.trailing_zeros() as usize] = (0, 0);
             dropped &= dropped - 1;
         }
         self.text.truncate(length);
-        (self.filled, self.flawed, self.surplus) = (kept, self.flawed & kept, None);
+        (self.filled, self.flawed) = (kept, self.flawed & kept);
     }
 
     #[inline]
     pub fn has(&self, slot: usize) -> bool {
         self.filled >> slot & 1 != 0
+    }
+
+    /// A bit for each slot that holds a value.
+    #[inline]
+    pub fn filled(&self) -> u64 {
+        self.filled
+    }
+
+    pub fn origin(&self, slot: usize) -> Origin {
+        self.origins[slot]
+    }
+
+    #[inline]
+    pub fn has_surplus(&self) -> bool {
+        self.surplus.is_some()
     }
 
     /// Whether the value came from the block around the current payment.
@@ -115,7 +137,7 @@ impl Values {
     }
 
     #[inline]
-    fn get(&self, slot: usize) -> &str {
+    pub fn get(&self, slot: usize) -> &str {
         let (start, end) = self.spans[slot];
         &self.text[start as usize..end as usize]
     }
@@ -190,7 +212,7 @@ impl<'a> Part<'a> {
     /// Whether the row lacks something, because a field's element is repeated.
     #[inline]
     pub fn has_surplus(&self) -> bool {
-        self.values.surplus.is_some()
+        self.values.has_surplus()
     }
 
     pub fn fault(&self, flaw: Flaw) -> Fault {

@@ -5,18 +5,22 @@
 
 use std::path::Path;
 
+use encoding_rs::Encoding;
 use quick_xml::escape::resolve_xml_entity;
 use quick_xml::events::{BytesDecl, BytesRef, Event};
 
 use super::names::{NameKey, Namespaces, is_name};
 use super::tree::{Token, Tree};
-use super::window::{Window, forbidden_in};
+use super::window::{Window, forbidden_in, windows};
 use crate::error::{Error, Result};
 use crate::input::{InputFile, Stream};
+use crate::parallel::Refiller;
 use crate::payment::Flaw;
 
 /// The longest tag or comment, and the most text between two tags. No value of a payment passes 2,048.
 pub(super) const MAX_TOKEN_BYTES: usize = 64 << 10;
+/// The window always holds a whole token, and enough beyond it to tell one that is too long.
+pub(super) const AHEAD_BYTES: usize = MAX_TOKEN_BYTES + 16;
 pub(super) const MAX_DEPTH: usize = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,7 +29,18 @@ pub(super) enum Step {
     Close,
 }
 
+/// A place between two tokens.
+#[derive(Clone, Copy)]
+pub(super) struct Spot {
+    /// In the text of the whole file.
+    pub offset: u64,
+    pub line: u64,
+}
+
 pub(super) struct Walker {
+    file: String,
+    encoding: &'static Encoding,
+    windows: Refiller<Window>,
     window: Window,
     /// Where the next token starts in the window.
     position: usize,
@@ -40,7 +55,15 @@ impl Walker {
 
     /// Messages call the bytes `name`.
     pub fn new(name: &str, bytes: Stream) -> Result<Self> {
-        Ok(Self { window: Window::new(name, bytes)?, position: 0, tree: Tree::new() })
+        let (windows, encoding) = windows(name, bytes)?;
+        Ok(Self {
+            file: name.into(),
+            encoding,
+            windows,
+            window: Window::default(),
+            position: 0,
+            tree: Tree::new(),
+        })
     }
 
     /// The next start or end of an element; `None` at the end of a whole document.
@@ -51,9 +74,8 @@ impl Walker {
             return Ok(Some(self.tree.close()));
         }
         loop {
-            // The window always holds a whole token, and enough beyond it to tell one that is too long.
-            if self.window.text.len() - self.position < MAX_TOKEN_BYTES + 16 && !self.window.is_last {
-                self.window.slide(std::mem::take(&mut self.position))?;
+            if self.window.text.len() - self.position < AHEAD_BYTES && !self.window.is_last {
+                self.slide()?;
             }
             let rest = &self.window.text[self.position..];
             let token = match rest.as_bytes() {
@@ -81,6 +103,38 @@ impl Walker {
         let depth = self.tree.open.len();
         while self.tree.open.len() >= depth && self.step()?.is_some() {}
         Ok(())
+    }
+
+    #[inline]
+    pub fn spot(&self) -> Spot {
+        let unread = self.window.text.len() - self.position;
+        Spot { offset: self.window.end - unread as u64, line: self.tree.line }
+    }
+
+    /// What has been read since `spot`, if the window still holds it.
+    pub fn since(&self, spot: Spot) -> Option<&[u8]> {
+        let start = self.position.checked_sub(usize::try_from(self.spot().offset - spot.offset).ok()?)?;
+        Some(&self.window.text.as_bytes()[start..self.position])
+    }
+
+    /// After [`Step::Open`]: some of the text to come, too little to pass a limit. `None` if the element is
+    /// empty, or if the same text may mean something else in another place.
+    #[inline]
+    pub fn ahead(&self) -> Option<&str> {
+        let rest = &self.window.text[self.position..];
+        let is_alike = !self.tree.must_close && self.tree.namespaces.are_all_of_root();
+        is_alike.then(|| &rest[..rest.floor_char_boundary(MAX_TOKEN_BYTES)])
+    }
+
+    /// Passes over a start of [`Self::ahead`] that is known to be whole, well-formed elements.
+    #[inline]
+    pub fn pass(&mut self, bytes: usize, lines: u64) {
+        self.position += bytes;
+        self.tree.line += lines;
+    }
+
+    pub fn read_ahead(&mut self) {
+        self.windows.work_ahead();
     }
 
     /// The local name of the innermost open element.
@@ -123,22 +177,30 @@ impl Walker {
     }
 
     pub fn file(&self) -> &str {
-        &self.window.name
+        &self.file
     }
 
     pub fn encoding(&self) -> &'static str {
-        self.window.encoding.name()
+        self.encoding.name()
     }
 
     /// The length of the text, once it has all been read.
     pub fn bytes(&self) -> u64 {
-        self.window.bytes
+        self.window.end
     }
 
     /// A fault at the current line, after which reading cannot go on.
     #[cold]
     pub fn error(&self, flaw: Flaw) -> Error {
         flaw.at(self.file(), self.tree.line, "", "").into()
+    }
+
+    #[cold]
+    fn slide(&mut self) -> Result<()> {
+        let Spot { offset, .. } = self.spot();
+        self.windows.refill(&mut self.window)?;
+        self.position = self.window.text.len() - (self.window.end - offset) as usize;
+        Ok(())
     }
 
     fn end(&mut self) -> Result<()> {
@@ -155,7 +217,7 @@ impl Walker {
     fn markup(&mut self) -> Token {
         let Self { window, tree, .. } = self;
         let rest = &window.text[self.position..];
-        let is_first = rest.len() as u64 == window.bytes;
+        let is_first = rest.len() as u64 == window.end;
         // Refused by its first bytes, so that none of its declarations is even parsed.
         if rest.get(..9).is_some_and(|start| start.eq_ignore_ascii_case("<!DOCTYPE")) {
             return Err(Flaw::new(
@@ -216,7 +278,7 @@ fn check_declaration(declaration: &BytesDecl) -> Result<(), Flaw> {
         return Err(malformed("only version 1.0 of XML is read"));
     }
     match declaration.encoding().transpose().map_err(malformed)? {
-        Some(label) if encoding_rs::Encoding::for_label(label.as_bytes()).is_none() => {
+        Some(label) if Encoding::for_label(label.as_bytes()).is_none() => {
             Err(Flaw::new("encoding", format!("\"{label:.40}\" is no known encoding"), "write UTF-8"))
         }
         _ => Ok(()),

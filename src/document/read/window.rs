@@ -1,81 +1,98 @@
 //! A file's text through a window of fixed size, in UTF-8 and with only the characters that XML allows.
 
 use encoding_rs::{Encoding, UTF_8};
+use memmap2::MmapMut;
 use quick_xml::events::Event;
 
+use super::walker::AHEAD_BYTES;
 use crate::error::{Error, Result};
 use crate::input::{Stream, read_error};
+use crate::parallel::Refiller;
 use crate::payment::Flaw;
+use crate::storage::large_buffer;
 
 const READ_BYTES: usize = 256 << 10;
+/// AMD's processors copy several times slower to a place in a page that is just after that of the source.
+/// Files and texts start near the start of a page, so the buffer between them starts in the middle of one.
+const SKEW_BYTES: usize = 2048;
 /// What unpacking a compressed file may take.
 const UNPACKING_BYTES: usize = 8 << 20;
 
+/// A stretch of the text. It starts with the last [`AHEAD_BYTES`] of the one before.
+#[derive(Default)]
 pub(super) struct Window {
     pub text: String,
-    pub encoding: &'static Encoding,
-    /// All that has been read so far, as UTF-8.
-    pub bytes: u64,
+    /// Where it ends in the text of the whole file.
+    pub end: u64,
     /// Nothing follows `text`: the file ends there, or else `flaw` does.
     pub is_last: bool,
     /// What is wrong with the bytes after `text`. It is told once the reader gets there and knows the line.
     pub flaw: Option<Flaw>,
-    stream: Stream,
-    raw: Vec<u8>,
-    /// How much of `raw` is the start of a character that the last read cut.
-    carried: usize,
-    pub name: String,
 }
 
-impl Window {
-    pub fn new(name: &str, bytes: Stream) -> Result<Self> {
-        let decoded = bytes.decompressed(UNPACKING_BYTES).and_then(|mut stream| {
-            let declared = declared_encoding(stream.peek(256)?);
-            stream.decoded(declared.unwrap_or(UTF_8))
-        });
-        let (stream, encoding) = decoded.map_err(|error| read_error(name, error, 1))?;
-        let (text, raw, name) = (String::new(), vec![0; READ_BYTES], name.into());
-        Ok(Self { text, encoding, bytes: 0, is_last: false, flaw: None, stream, raw, carried: 0, name })
-    }
+struct Decoder {
+    name: String,
+    stream: Stream,
+    encoding: &'static Encoding,
+    /// Bytes are read to [`SKEW_BYTES`] into it.
+    buffer: MmapMut,
+    /// How many bytes of a character the last read has cut off.
+    carried: usize,
+    /// What the next window starts with, and where that ends.
+    overlap: String,
+    end: u64,
+}
 
-    /// Drops the first `used` bytes of the text, and reads on.
-    #[cold]
-    pub fn slide(&mut self, used: usize) -> Result<()> {
-        self.text.drain(..used);
-        let mut filled = self.carried;
-        match self.stream.fill(&mut self.raw, &mut filled) {
+/// What fills a window with one stretch after another, and the encoding of the bytes.
+pub(super) fn windows(name: &str, bytes: Stream) -> Result<(Refiller<Window>, &'static Encoding)> {
+    let decoded = bytes.decompressed(UNPACKING_BYTES).and_then(|mut stream| {
+        let declared = declared_encoding(stream.peek(256)?);
+        stream.decoded(declared.unwrap_or(UTF_8))
+    });
+    let (stream, encoding) = decoded.map_err(|error| read_error(name, error, 1))?;
+    let (name, buffer, overlap) = (name.into(), large_buffer(SKEW_BYTES + READ_BYTES, false)?, String::new());
+    let mut decoder = Decoder { name, stream, encoding, buffer, carried: 0, overlap, end: 0 };
+    Ok((Refiller::new(move |window| decoder.fill(window).map(|()| !window.is_last)), encoding))
+}
+
+impl Decoder {
+    fn fill(&mut self, window: &mut Window) -> Result<()> {
+        let (raw, mut filled, mut flaw) = (&mut self.buffer[SKEW_BYTES..], self.carried, None);
+        let undecodable = || {
+            let problem = format!("the file is damaged here, or is not {}", self.encoding.name());
+            Flaw::new("encoding", problem, "have it written again, in UTF-8")
+        };
+        match self.stream.fill(raw, &mut filled) {
             Err(error) if error.raw_os_error().is_some() => {
                 return Err(Error::io("read", self.name.as_ref(), &error));
             }
-            Err(_) => self.flaw = Some(self.undecodable()),
+            Err(_) => flaw = Some(undecodable()),
             Ok(()) => {}
         }
-        self.is_last = filled < READ_BYTES;
-        let mut good = match simdutf8::compat::from_utf8(&self.raw[..filled]) {
+        let is_last = filled < READ_BYTES;
+        let mut good = match simdutf8::compat::from_utf8(&raw[..filled]) {
             Ok(text) => text,
             Err(error) => {
-                if error.error_len().is_some() || self.is_last {
-                    self.flaw = Some(self.undecodable());
+                if error.error_len().is_some() || is_last {
+                    flaw = Some(undecodable());
                 }
-                simdutf8::basic::from_utf8(&self.raw[..error.valid_up_to()]).unwrap_or_default()
+                simdutf8::basic::from_utf8(&raw[..error.valid_up_to()]).unwrap_or_default()
             }
         };
-        if let Some((place, flaw)) = forbidden_in(good) {
-            good = &good[..place];
-            self.flaw = Some(flaw);
+        if let Some((place, forbidden)) = forbidden_in(good) {
+            (good, flaw) = (&good[..place], Some(forbidden));
         }
-        self.text.push_str(good);
+        let text = &mut window.text;
+        text.clear();
+        text.reserve_exact(self.overlap.len() + good.len());
+        text.extend([&self.overlap, good]);
+        text[text.floor_char_boundary(text.len().saturating_sub(AHEAD_BYTES))..]
+            .clone_into(&mut self.overlap);
         let taken = good.len();
-        self.raw.copy_within(taken..filled, 0);
-        self.carried = filled - taken;
-        self.bytes += taken as u64;
-        self.is_last |= self.flaw.is_some();
+        raw.copy_within(taken..filled, 0);
+        (self.carried, self.end) = (filled - taken, self.end + taken as u64);
+        (window.end, window.is_last, window.flaw) = (self.end, is_last || flaw.is_some(), flaw);
         Ok(())
-    }
-
-    fn undecodable(&self) -> Flaw {
-        let problem = format!("the file is damaged here, or is not {}", self.encoding.name());
-        Flaw::new("encoding", problem, "have it written again, in UTF-8")
     }
 }
 

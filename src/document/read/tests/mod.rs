@@ -1,4 +1,5 @@
 mod pain;
+mod shapes;
 mod status;
 mod walker;
 
