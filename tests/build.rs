@@ -53,17 +53,7 @@ fn build_in_32_mib(sandbox: &Sandbox, flags: &str) -> serde_json::Value {
     let mut running = Running::start(
         shell.args(["-c", &line, env!("CARGO_BIN_EXE_paysort")]).current_dir(sandbox.path("")),
     );
-    let mut peak_kib = 0;
-    while running.child.try_wait().unwrap().is_none() {
-        let status =
-            std::fs::read_to_string(format!("/proc/{}/status", running.child.id())).unwrap_or_default();
-        let anonymous = status
-            .lines()
-            .find_map(|line| line.strip_prefix("RssAnon:")?.trim().strip_suffix(" kB")?.parse().ok());
-        peak_kib = peak_kib.max(anonymous.unwrap_or(0));
-        std::thread::sleep(std::time::Duration::from_millis(2));
-    }
-
+    let peak_kib = running.peak_anonymous_kib();
     assert!((8 << 10..27 << 10).contains(&peak_kib), "{peak_kib} KiB");
     running.wait().exits(0).json()
 }

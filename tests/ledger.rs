@@ -617,3 +617,35 @@ fn clean_finds_each_kind_of_litter_of_a_finished_job() {
     }
     build(&sandbox, "again", &ROWS, "").exits(4).says(&id);
 }
+
+/// Puts the claims of many more jobs before that of the only one. They all name its index.
+fn multiply(sandbox: &Sandbox, job: &Job, copies: u32) {
+    let catalog = sandbox.read("state/ledger/catalog");
+    let claim = &catalog[catalog.find('[').unwrap() + 1..catalog.rfind(']').unwrap()];
+    let claims = (0..copies).map(|copy| claim.replacen(&job.id, &format!("20260101-000000-{copy:012x}"), 1));
+    let claims: String = claims.map(|claim| claim.replace(&job.message, "EARLIER") + ",").collect();
+    let record = format!(r#"paysort-ledger/1 {{"claims":[{claims}{claim}]}}"#);
+    sandbox.write("state/ledger/catalog", format!("{:08x} {record}\n", crc32fast::hash(record.as_bytes())));
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn memory_does_not_grow_with_the_jobs_in_the_ledger() {
+    let sandbox = Sandbox::new();
+    let first = Job::new(&sandbox, "first", &ROWS[..1], "");
+    multiply(&sandbox, &first, 40_000);
+    sandbox.write("report.xml", first.report(1, "ACCP").text());
+    sandbox.write("new.csv", HEADER.to_owned() + ROWS[1]);
+    sandbox.write("inbox/watched.csv", HEADER.to_owned() + ROWS[2]);
+    for line in [
+        format!("build new.csv -o new.xml --created-at {CREATED_AT} {PAYER}"),
+        format!("watch inbox --outbox outbox --once --quiet 0s {PAYER}"),
+        "confirm report.xml".into(),
+    ] {
+        let mut running = Running::start(sandbox.command().args(line.split(' ')).args(["--memory", "32MiB"]));
+        let peak_kib = running.peak_anonymous_kib();
+        running.wait().exits(0);
+        assert!(peak_kib < 12 << 10, "{line}: {peak_kib} KiB");
+    }
+    build(&sandbox, "again", &ROWS[..1], "").exits(4).says(&first.id);
+}

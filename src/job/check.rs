@@ -41,12 +41,12 @@ pub(super) fn check(host: &Host, command: &Command, inputs: Vec<Input>) -> Resul
         index_name: "index".into(),
     };
     let (background, earlier) =
-        (Background::new(false), catalog.live_claims(&[command.settings.replace.as_deref()]));
+        (Background::new(false), catalog.live_claims([command.settings.replace.as_deref(), None]));
     let mut pipeline = workshop.pipeline(
         Bound { form: &form, header: &header, inputs: Ok(&inputs) },
         &target,
         &background,
-        &earlier,
+        earlier,
     );
     let result = pipeline.run().and_then(|made| {
         publish_rejects(host, command, &target)?;

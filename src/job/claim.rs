@@ -1,15 +1,35 @@
 //! Enters a sealed job's payments in the ledger, before any of them can leave.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use super::build::Host;
 use super::history::{Job, Step};
 use super::state::{Action, Decision};
 use super::{operate, replace, standing};
 use crate::error::{Cause, Count, Error, ErrorKind, Result};
-use crate::ledger::{Claim, ClaimedMessage};
+use crate::ledger::{Claim, ClaimedMessage, Claims, Findings};
 use crate::pipeline::Pipeline;
 use crate::settings::{Repeats, Settings};
+
+/// What there is among the claims that a job has not been set against.
+#[derive(Default)]
+struct Unseen {
+    has_claims: bool,
+    has_freed: bool,
+    has_usage: bool,
+}
+
+impl Unseen {
+    fn of(unseen: Claims) -> Result<Self> {
+        unseen.all().try_fold(Self::default(), |found, claim| {
+            claim.map(|claim| Self {
+                has_claims: true,
+                has_freed: found.has_freed || claim.freed() > 0,
+                has_usage: found.has_usage || claim.usage.is_some(),
+            })
+        })
+    }
+}
 
 /// Claims that came or changed since those `screened` are screened under the ledger's lock, so of two
 /// racing jobs the second sees the first.
@@ -18,46 +38,43 @@ pub(super) fn claim(
     settings: &Settings,
     job: &mut Job,
     pipeline: &Pipeline,
-    screened: &[&Claim],
+    screened: Option<&Claims>,
 ) -> Result<()> {
     let id = job.id.clone();
     let sealed = job.sealed().expect("only a sealed job claims").clone();
     let has_left = job.intent().is_some() || job.published() > 0;
-    let screened: HashMap<_, _> = screened.iter().map(|&claim| (&claim.job, claim)).collect();
     state.ledger.update(|catalog| {
-        let mut unseen = catalog.live_claims(&[Some(&id), settings.replace.as_deref()]);
-        let is_unseen = |claim: &&Claim| screened.get(&claim.job) != Some(claim);
-        // How often a rejected payment may be built again depends on all claims together.
-        if !unseen.iter().copied().filter(is_unseen).any(|claim| claim.freed() > 0) {
-            unseen.retain(is_unseen);
+        let own = catalog.claim_mut(&id)?.cloned();
+        standing::check_unclashed(&own)?;
+        // Once a document may have left, others have been screened against this job's claim.
+        let standing_claim = own.filter(|_| has_left);
+        if standing_claim.as_ref().is_some_and(|own| own.indexes == sealed.indexes) {
+            return Ok(());
         }
-        standing::check_unclashed([id.as_str()], catalog)?;
-        if let Some(own) = catalog.claim(&id).filter(|_| has_left) {
-            // Others have been screened against it since.
-            unseen.clear();
-            if own.indexes == sealed.indexes {
-                return Ok(());
-            }
-        }
-        let repeats = pipeline.screen_against(&unseen, &sealed.indexes)?;
+        let earlier = catalog.live_claims([Some(&id), settings.replace.as_deref()]);
+        let unseen = screened.map_or(earlier, |screened| earlier.since(screened));
+        let found = if standing_claim.is_some() { Unseen::default() } else { Unseen::of(unseen)? };
+        let repeats = match found {
+            Unseen { has_claims: false, .. } => Findings::default(),
+            // How often a rejected payment may be built again depends on all claims together.
+            Unseen { has_freed: true, .. } => pipeline.screen_against(earlier, &sealed.indexes)?,
+            _ => pipeline.screen_against(unseen, &sealed.indexes)?,
+        };
         if !repeats.held.is_empty() && settings.repeats != Repeats::Allow {
             return Err(pipeline.report_held(&repeats));
         }
-        if let Some(usage) =
-            sealed.usage.as_ref().filter(|_| unseen.iter().any(|claim| claim.usage.is_some()))
+        if let Some(usage) = sealed.usage.as_ref().filter(|_| found.has_usage || found.has_freed)
+            && !state.ledger.admits(usage, earlier)?
         {
-            let earlier = catalog.live_claims(&[Some(&id), settings.replace.as_deref()]);
-            if !state.ledger.admits(usage, &earlier)? {
-                let message = "another job has just used the same limits";
-                return Err(Error::new(ErrorKind::Data, Cause::Outrun, message));
-            }
+            let message = "another job has just used the same limits";
+            return Err(Error::new(ErrorKind::Data, Cause::Outrun, message));
         }
         allowed_repeats(&repeats.held).map(|decision| job.record(Step::Decided(decision))).transpose()?;
         if let Some(replaced) = &settings.replace {
             replace::check_unsent(state, settings, catalog)?;
             replace::check_related(settings, catalog, pipeline, &sealed.indexes)?;
             operate::record_void(state, replaced, catalog, format!("replaced by job {id}"))?;
-            catalog.release(replaced);
+            catalog.release(replaced)?;
         }
         let messages = sealed
             .summary
@@ -67,11 +84,10 @@ pub(super) fn claim(
         let mut claim = Claim::new(id.clone(), messages.collect(), sealed.indexes.clone());
         claim.usage.clone_from(&sealed.usage);
         claim.repeat_days = settings.repeat_days();
-        if let Some(warning) = standing::reused_message_id(&claim, catalog) {
+        if let Some(warning) = standing::reused_message_id(&claim, catalog)? {
             monitor.note(&warning);
         }
-        catalog.enter(claim);
-        Ok(())
+        catalog.enter(claim)
     })
 }
 

@@ -1,7 +1,7 @@
 //! Removes old jobs and work files.
 
 use std::collections::hash_map::Entry;
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ use super::history::Job;
 use super::publish::is_surely_unpublished;
 use super::state_dir::{StateDir, key_of};
 use crate::error::{ErrorKind, Result};
-use crate::ledger::{Catalog, Claim};
+use crate::ledger::Names;
 use crate::pipeline::{Checkpoint, Target};
 
 /// What [`Jobs::clean`] removed, or would remove.
@@ -37,18 +37,17 @@ impl Jobs {
     pub fn clean(&self, age: Duration, dry_run: bool) -> Result<Cleaned> {
         let state = &self.state;
         let before = Timestamp::now().as_second().saturating_sub_unsigned(age.as_secs());
-        let catalog = state.catalog()?;
-        let claimed = catalog.claims.iter().map(|claim| claim.job.clone()).collect();
+        let claimed = &state.catalog()?.names()?;
         let mut sweep = Sweep { state, before, dry_run, claimed, cleaned: Cleaned::default() };
 
         let mut keys = BTreeSet::from_iter(state.keys_with_work(&state.work_root(&self.resources)?)?);
-        let mut survey = Survey::new(state, &catalog)?;
-        for id in state.ids()? {
+        let mut survey = Survey::new(state, claimed)?;
+        state.visit_ids(|id| {
             // Whatever cannot be read here gets the closer look.
-            if !(sweep.claimed.contains(&id) && survey.is_tidy(&id).unwrap_or(false)) {
-                keys.insert(key_of(&id).into());
+            if !(claimed.has(id) && survey.is_tidy(id).unwrap_or(false)) {
+                keys.insert(key_of(id).into());
             }
-        }
+        })?;
         for key in keys {
             let Some(_lock) = state.try_lock(&key)? else { continue };
             sweep.command(&key, state.work_dir(&self.resources, &key)?)?;
@@ -64,16 +63,19 @@ impl Jobs {
 /// [`Sweep`] lists them anew under each command's lock.
 struct Survey<'a> {
     state: &'a StateDir,
-    /// The sorted names in each folder. Those of the ledger are only the ones that no claim has.
-    listings: HashMap<PathBuf, Vec<String>>,
+    /// The sorted names in the ledger's folder that no claim has.
+    strays: Vec<String>,
+    /// Those of the staged files in some output folders.
+    staged: HashMap<PathBuf, Vec<String>>,
 }
 
 impl<'a> Survey<'a> {
-    fn new(state: &'a StateDir, catalog: &Catalog) -> Result<Self> {
-        let claimed: HashSet<_> = catalog.claims.iter().flat_map(Claim::files).collect();
-        let mut strays = state.disk.list(state.ledger.dir())?;
-        strays.retain(|name| !claimed.contains(name.as_str()));
-        Ok(Self { state, listings: [(state.ledger.dir().into(), strays)].into() })
+    /// Each job may have an output folder of its own.
+    const MOST_FOLDERS: usize = 1000;
+
+    fn new(state: &'a StateDir, claimed: &Names) -> Result<Self> {
+        let strays = state.disk.list_where(state.ledger.dir(), |name| !claimed.has(name))?;
+        Ok(Self { state, strays, staged: HashMap::new() })
     }
 
     fn is_tidy(&mut self, id: &str) -> Result<bool> {
@@ -81,9 +83,9 @@ impl<'a> Survey<'a> {
         let Some(job) = state.open(id)?.filter(|job| !job.is_unfinished() && !job.is_discarded()) else {
             return Ok(false);
         };
-        let mut has_litter = self.has(state.ledger.dir(), id)? || Checkpoint::exists(&state.disk, &job.dir)?;
+        let mut has_litter = has_prefix(&self.strays, id) || Checkpoint::exists(&state.disk, &job.dir)?;
         for dir in job.start().command.output_folders() {
-            has_litter |= self.has(dir, &staged)?;
+            has_litter |= has_prefix(self.staged_in(dir)?, &staged);
         }
         for attempt in job.attempts() {
             has_litter |= state.disk.exists(&attempt.work_dir)?;
@@ -91,15 +93,23 @@ impl<'a> Survey<'a> {
         Ok(!has_litter)
     }
 
-    /// Whether a name in `dir` starts with `prefix`.
-    fn has(&mut self, dir: &Path, prefix: &str) -> Result<bool> {
-        let names = match self.listings.entry(dir.into()) {
+    fn staged_in(&mut self, dir: &Path) -> Result<&[String]> {
+        if self.staged.len() > Self::MOST_FOLDERS {
+            self.staged.clear();
+        }
+        Ok(match self.staged.entry(dir.into()) {
             Entry::Occupied(listed) => listed.into_mut(),
-            Entry::Vacant(unlisted) => unlisted.insert(self.state.disk.list(dir)?),
-        };
-        let first = names.partition_point(|name| name.as_str() < prefix);
-        Ok(names.get(first).is_some_and(|name| name.starts_with(prefix)))
+            Entry::Vacant(unlisted) => {
+                unlisted.insert(self.state.disk.list_where(dir, |name| name.starts_with(Target::STAGED))?)
+            }
+        })
     }
+}
+
+/// Whether one of the sorted names starts with `prefix`.
+fn has_prefix(names: &[String], prefix: &str) -> bool {
+    let first = names.partition_point(|name| name.as_str() < prefix);
+    names.get(first).is_some_and(|name| name.starts_with(prefix))
 }
 
 struct Sweep<'a> {
@@ -108,7 +118,7 @@ struct Sweep<'a> {
     before: i64,
     dry_run: bool,
     /// The jobs that the ledger knew when the sweep began.
-    claimed: BTreeSet<String>,
+    claimed: &'a Names,
     cleaned: Cleaned,
 }
 
@@ -160,7 +170,7 @@ impl Sweep<'_> {
         let never_published = job.is_unfinished() || job.is_discarded();
         // A job may have ended since the sweep began.
         let stays = !never_published
-            && (self.claimed.contains(&job.id) || state.ledger.catalog()?.claim(&job.id).is_some());
+            && (self.claimed.has(&job.id) || state.ledger.catalog()?.claim(&job.id)?.is_some());
         state.litter(&job)?.iter().try_for_each(|path| self.note(path, &[]))?;
         self.cleaned.jobs.extend((!stays).then(|| job.id.clone()));
         if self.dry_run {

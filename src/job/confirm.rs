@@ -64,9 +64,9 @@ impl Jobs {
             _ => error,
         })?;
 
-        let catalog = self.state.catalog()?;
-        check_unclashed(recorded.jobs(), &catalog).map_err(|error| error.and("The reports are recorded."))?;
-        let jobs = recorded.jobs().filter_map(|id| self.describe(id, &catalog).transpose());
+        let claims = self.state.catalog()?.claims_of(recorded.jobs())?;
+        check_unclashed(claims.values()).map_err(|error| error.and("The reports are recorded."))?;
+        let jobs = recorded.jobs().filter_map(|id| self.describe(id, claims.get(id)).transpose());
         let warnings = recorded.warnings.iter().map(|(warning, &times)| match times {
             1 => warning.clone(),
             _ => format!("{warning} ({times} times)"),

@@ -34,8 +34,8 @@ pub(super) fn drive(
         index_name: format!("{}.{}.index", job.id, job.seals().count()),
     };
     let background = Background::new(host.budget.background);
-    let earlier = catalog.live_claims(&[Some(&target.job), settings.replace.as_deref()]);
-    let mut pipeline = workshop.pipeline(bound, &target, &background, &earlier);
+    let earlier = catalog.live_claims([Some(&target.job), settings.replace.as_deref()]);
+    let mut pipeline = workshop.pipeline(bound, &target, &background, earlier);
     let result = advance(workshop, &mut job, &mut pipeline, checkpoint);
     let _ = background.wait();
     match result {
@@ -63,13 +63,13 @@ fn advance(
     let (summary, screened) = match job.sealed() {
         Some(sealed) => {
             pipeline.progress.counted_off = sealed.counted_off;
-            (sealed.resumed_summary(), &[][..])
+            (sealed.resumed_summary(), None)
         }
         None => {
             checkpoint.map(|checkpoint| pipeline.resume(checkpoint)).transpose()?;
             let made = make(workshop, pipeline, inputs.is_ok())?;
             let summary = Summary::of(pipeline, &made, inputs.ok());
-            (seal(workshop, job, pipeline, target, made, summary)?, earlier)
+            (seal(workshop, job, pipeline, target, made, summary)?, Some(&earlier))
         }
     };
     if form.is_payments() {
@@ -77,7 +77,8 @@ fn advance(
     } else if let Some(id) = &command.settings.replace {
         let detail = format!("replaced by job {}", job.id);
         host.state.ledger.update(|catalog| {
-            operate::record_void(&host.state, id, catalog, detail).map(|()| catalog.release(id))
+            operate::record_void(&host.state, id, catalog, detail)?;
+            catalog.release(id)
         })?;
     }
     publish_rejects(host, command, target)?;

@@ -64,9 +64,10 @@ pub struct Jobs {
 pub(super) fn record_void(state: &StateDir, id: &str, catalog: &Catalog, detail: String) -> Result<()> {
     let _lock = state.lock(key_of(id))?;
     let mut job = state.job(id)?;
-    check_voidable(&state.disk, &job, catalog)?;
+    let claim = catalog.claim(id)?;
+    check_voidable(&state.disk, &job, claim.as_ref())?;
     match job.state() {
-        State::Void if !catalog.claim(id).is_some_and(Claim::is_with_bank) => job.secure(&state.disk)?,
+        State::Void if !claim.is_some_and(|claim| claim.is_with_bank()) => job.secure(&state.disk)?,
         _ => job.record(Step::Decided(Decision::now(Action::Void, detail)))?,
     }
     // The work folder belongs to the command, and a later job of it may be using it.
@@ -76,19 +77,13 @@ pub(super) fn record_void(state: &StateDir, id: &str, catalog: &Catalog, detail:
 
 /// Makes good a crash between a void's record and the rest of it.
 pub(super) fn finish_void(state: &StateDir, job: &Job, keep: Option<&Path>) -> Result<()> {
-    if job.start().command.settings.format != Format::Xml
-        && state
+    let must_release = |catalog: &Catalog| {
+        Ok::<_, Error>(catalog.claim(&job.id)?.is_some_and(|claim| !claim.released && !claim.is_with_bank()))
+    };
+    if job.start().command.settings.format != Format::Xml && must_release(&state.ledger.catalog()?)? {
+        state
             .ledger
-            .catalog()?
-            .claim(&job.id)
-            .is_some_and(|claim| !claim.released && !claim.is_with_bank())
-    {
-        state.ledger.update(|catalog| {
-            if !catalog.claim(&job.id).is_some_and(Claim::is_with_bank) {
-                catalog.release(&job.id);
-            }
-            Ok(())
-        })?;
+            .update(|catalog| if must_release(catalog)? { catalog.release(&job.id) } else { Ok(()) })?;
     }
     state.tidy(job, keep)
 }
@@ -129,18 +124,19 @@ impl Jobs {
 
     /// All jobs, from the oldest on.
     pub fn list(&self) -> Result<Vec<JobInfo>> {
-        let catalog = self.state.catalog()?;
-        self.state.ids()?.iter().filter_map(|id| self.describe(id, &catalog).transpose()).collect()
+        let (catalog, ids) = (self.state.catalog()?, self.state.ids()?);
+        let claims = catalog.claims_of(ids.iter().map(String::as_str))?;
+        ids.iter().filter_map(|id| self.describe(id, claims.get(id)).transpose()).collect()
     }
 
     /// One job.
     pub fn show(&self, id: &str) -> Result<JobInfo> {
         self.state.known_id(id)?;
-        self.describe(id, &self.state.catalog()?)?
+        self.describe(id, self.state.claim(id)?.as_ref())?
             .ok_or_else(|| Error::usage(format!("job {id} never began")))
     }
 
-    pub(super) fn describe(&self, id: &str, catalog: &Catalog) -> Result<Option<JobInfo>> {
+    pub(super) fn describe(&self, id: &str, claim: Option<&Claim>) -> Result<Option<JobInfo>> {
         let (inputs, totals, files, decisions) = Default::default();
         let mut info = JobInfo {
             job: id.into(),
@@ -153,7 +149,7 @@ impl Jobs {
             payments: 0,
             totals,
             files,
-            statuses: statuses_of(catalog.claim(id), State::NeedsReview, 0),
+            statuses: statuses_of(claim, State::NeedsReview, 0),
             decisions,
         };
         let job = match self.state.open(id) {
@@ -165,7 +161,7 @@ impl Jobs {
             Err(error) => return Err(error),
         };
         let command = &job.start().command;
-        Condition { state: info.state, trouble: info.trouble } = state_of(&job, catalog);
+        Condition { state: info.state, trouble: info.trouble } = state_of(&job, claim);
         info.started_at = Timestamp::from_second(job.started_at()).ok().map(|time| time.to_string());
         (info.format, info.output) = (Some(command.settings.format), Some(command.output.clone()));
         info.inputs = command.inputs.iter().map(|input| input.name.clone()).collect();
@@ -175,7 +171,7 @@ impl Jobs {
         {
             (info.payments, info.totals, info.files) = (payments, totals, files);
         }
-        info.statuses = statuses_of(catalog.claim(id), info.state, info.payments);
+        info.statuses = statuses_of(claim, info.state, info.payments);
         Ok(Some(info))
     }
 
@@ -190,10 +186,8 @@ impl Jobs {
                 self.show(id)?.state
             )));
         }
-        let catalog = self.state.catalog()?;
-        if job.is_doubted()
-            && catalog.claim(id).is_some_and(|its| its.answers.messages.contains(&job.published()))
-        {
+        let claim = self.state.claim(id)?;
+        if job.is_doubted() && claim.is_some_and(|its| its.answers.messages.contains(&job.published())) {
             return Err(Error::decision(format!(
                 "the bank has answered the document of job {id}, so it has left: run `paysort jobs accept {id}`"
             )));
@@ -207,8 +201,8 @@ impl Jobs {
     /// parts are published; or that it stands although another job has some of its payments.
     pub fn accept(&self, id: &str) -> Result<JobInfo> {
         let _lock = self.lock(id)?;
-        let (mut job, catalog) = (self.state.take_over(self.state.job(id)?)?, self.state.catalog()?);
-        let (state, was_void) = (state_of(&job, &catalog).state, job.state() == State::Void);
+        let (mut job, claim) = (self.state.take_over(self.state.job(id)?)?, self.state.claim(id)?);
+        let (state, was_void) = (state_of(&job, claim.as_ref()).state, job.state() == State::Void);
         if state == State::Void || (!was_void && is_surely_unpublished(&self.state.disk, &job)?) {
             return Err(Error::usage(format!("job {id} is {state}: the bank cannot have it")));
         }
@@ -216,7 +210,7 @@ impl Jobs {
             self.decide(&mut job, Action::Accept)?;
             return self.show(id);
         }
-        if check_unclashed([id], &catalog).is_err() {
+        if check_unclashed(&claim).is_err() {
             self.decide(&mut job, Action::Retry)?;
         }
         // Parts that are published only now have not been taken, so the job as a whole is not accepted.
@@ -224,10 +218,7 @@ impl Jobs {
         let is_last = job.sealed().is_some_and(|sealed| left >= sealed.extents.len());
         self.resume(job, if is_last { Action::Accept } else { Action::Retry }, Fate::Arrived)?;
         if is_last {
-            self.state.ledger.update(|catalog| {
-                catalog.uphold(id, true);
-                Ok(())
-            })?;
+            self.state.ledger.update(|catalog| catalog.uphold(id, true))?;
         } else {
             self.monitor.note(&format!(
                 "job {id} is not accepted: its parts from number {} on are published only now",
@@ -240,12 +231,11 @@ impl Jobs {
     /// Records that a job stands, whatever other jobs hold.
     fn decide(&self, job: &mut Job, action: Action) -> Result<()> {
         self.state.ledger.update(|catalog| {
-            let others = catalog.claim(&job.id).into_iter().flat_map(|claim| claim.clashes.keys());
+            let others = catalog.claim_mut(&job.id)?.into_iter().flat_map(|claim| claim.clashes.keys());
             let others: Vec<_> =
                 others.map(|other| format!("although job {other} has some of its payments")).collect();
             job.record(Step::Decided(Decision::now(action, others.join(", "))))?;
-            catalog.uphold(&job.id, action == Action::Accept);
-            Ok(())
+            catalog.uphold(&job.id, action == Action::Accept)
         })
     }
 
@@ -276,20 +266,20 @@ impl Jobs {
     /// Records that the job's document was never sent, so that its payments may be built again.
     /// A published document stays where it is: remove it before an uploader finds it.
     pub fn void(&self, id: &str) -> Result<JobInfo> {
-        let is_claimed = self.state.catalog()?.claim(id).is_some();
+        let is_claimed = self.state.claim(id)?.is_some();
         if !is_claimed {
             self.state.known_id(id)?;
         }
-        let before = self.describe(id, &Catalog::default())?;
+        let before = self.describe(id, None)?;
         let is_readable = before.as_ref().is_some_and(|info| info.started_at.is_some());
         let release = |catalog: &mut Catalog| {
-            check_untaken(id, catalog)?;
+            let claim = catalog.claim_mut(id)?.cloned();
+            check_untaken(claim.as_ref())?;
             if is_readable {
                 record_void(&self.state, id, catalog, String::new())?;
             }
-            let undecided = catalog.claim(id).filter(|claim| !claim.released).map_or(0, Claim::undecided);
-            catalog.release(id);
-            Ok(undecided)
+            catalog.release(id)?;
+            Ok(claim.filter(|claim| !claim.released).map_or(0, |claim| claim.undecided()))
         };
         let undecided = match self.state.ledger.update(release) {
             Err(error) if error.cause().is_full_disk() && self.drop_work(id)? => {

@@ -1,6 +1,6 @@
 //! The names of what a job publishes, and what may lie at them already.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 
 use super::Summary;
@@ -76,12 +76,17 @@ pub(super) fn tell_displaced(Host { state, monitor, .. }: &Host, job: &Job, seal
         return;
     }
     let catalog = state.ledger.catalog().unwrap_or_default();
-    for claim in catalog.live_claims(&[Some(&job.id)]).into_iter().rev().filter(|claim| !claim.accepted) {
-        let (id, Ok(Some(old))) = (&claim.job, state.open(&claim.job)) else { continue };
+    let unaccepted = latest_first(|each| {
+        let claims = catalog.live_claims([Some(&job.id), None]).all().map_while(Result::ok);
+        claims.filter(|claim| !claim.accepted).map(|claim| claim.job).enumerate().for_each(each);
+    });
+    for (_, id) in unaccepted {
+        let Ok(Some(old)) = state.open(&id) else { continue };
+        let claim = std::cell::LazyCell::new(|| catalog.claim(&id).ok().flatten());
         let files = old.sealed().into_iter().flat_map(Sealed::documents);
         for (part, (file, extent)) in files.enumerate() {
             if paths.remove(&file.path)
-                && !claim.answers.messages.contains(&part)
+                && claim.as_ref().is_some_and(|claim| !claim.answers.messages.contains(&part))
                 && state.disk.holds(&file.path, extent).unwrap_or(false)
             {
                 monitor.note(&format!(
@@ -95,6 +100,24 @@ pub(super) fn tell_displaced(Host { state, monitor, .. }: &Host, job: &Job, seal
             break;
         }
     }
+}
+
+/// The distinct items that `visit` shows, from the greatest down. It holds one page, and visits anew for the next.
+fn latest_first<T: Ord + Clone>(visit: impl Fn(&mut dyn FnMut(T))) -> impl Iterator<Item = T> {
+    const PAGE: usize = if cfg!(test) { 2 } else { 8192 };
+    let (mut page, mut last, mut has_more) = (BTreeSet::new(), None, true);
+    std::iter::from_fn(move || {
+        if page.is_empty() && std::mem::take(&mut has_more) {
+            visit(&mut |item| {
+                if last.as_ref().is_none_or(|last| item < *last) && page.insert(item) && page.len() > PAGE {
+                    page.pop_first();
+                    has_more = true;
+                }
+            });
+        }
+        last = page.pop_last();
+        last.clone()
+    })
 }
 
 fn check_folder(host: &Host, path: &Path) -> Result<()> {
@@ -123,8 +146,8 @@ pub(super) fn taken(host: &Host, path: &Path) -> Error {
             summary.files.iter().map(|file| &file.path).chain(&summary.manifest).any(|its| its == path)
         })
     };
-    let ids = host.state.ids().unwrap_or_default();
-    match ids.iter().rev().filter_map(|id| host.state.open(id).ok().flatten()).find(wrote_it) {
+    let ids = latest_first(|each| _ = host.state.visit_ids(|id| each(id.to_owned())));
+    match ids.filter_map(|id| host.state.open(&id).ok().flatten()).find(wrote_it) {
         Some(Job { id, .. }) => error.and(format!(
             "Job {id} wrote it. If it was never sent and this is its correction, add --replace {id}."
         )),

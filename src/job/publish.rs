@@ -106,7 +106,7 @@ fn check_staged(host: &Host, job: &Job, sealed: &Sealed) -> Result<()> {
     for index in &sealed.indexes {
         index.reader(disk, ledger.dir())?.visit(&(0..=u64::MAX), |_| Ok(()))?;
     }
-    sealed.usage.iter().try_for_each(|usage| ledger.admits(usage, &[]).map(drop))
+    sealed.usage.iter().try_for_each(|usage| ledger.check_usage(usage))
 }
 
 /// Publishes the documents that are left. The job's payments must be claimed.

@@ -9,15 +9,16 @@ use crate::pipeline::Pipeline;
 use crate::settings::{Format, Settings};
 
 /// The claim of the job that is replaced, if it still holds any payment.
-fn at_stake<'c>(settings: &Settings, catalog: &'c Catalog) -> Option<&'c Claim> {
-    catalog.claim(settings.replace.as_ref()?).filter(|claim| claim.freed() < claim.payments())
+fn at_stake(claim: Option<Claim>) -> Option<Claim> {
+    claim.filter(|claim| claim.freed() < claim.payments())
 }
 
 /// The job must never have been sent, or the bank must have rejected all of it.
 pub(super) fn check_unsent(state: &StateDir, settings: &Settings, catalog: &Catalog) -> Result<()> {
     let Some(id) = &settings.replace else { return Ok(()) };
-    check_voidable(&state.disk, &state.job(id)?, catalog)?;
-    match at_stake(settings, catalog) {
+    let claim = catalog.claim(id)?;
+    check_voidable(&state.disk, &state.job(id)?, claim.as_ref())?;
+    match at_stake(claim) {
         Some(claim) if !claim.answers.messages.is_empty() => {
             let open = Count(claim.payments() - claim.counts()[Status::Rejected], "payment");
             Err(Error::decision(format!(
@@ -38,10 +39,10 @@ pub(super) fn check_related(
     pipeline: &Pipeline,
     indexes: &[Index],
 ) -> Result<()> {
-    match at_stake(settings, catalog) {
-        Some(old) if pipeline.screen_against(&[old], indexes)?.held.is_empty() => Err(unrelated(&old.job)),
-        _ => Ok(()),
-    }
+    let Some(id) = &settings.replace else { return Ok(()) };
+    let Some(old) = at_stake(catalog.claim(id)?) else { return Ok(()) };
+    let shared = pipeline.screen_against(Catalog::of(vec![old]).live_claims([None; 2]), indexes)?.held;
+    if shared.is_empty() { Err(unrelated(id)) } else { Ok(()) }
 }
 
 fn unrelated(id: &str) -> Error {

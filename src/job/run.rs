@@ -57,16 +57,19 @@ pub(super) fn proceed(
 }
 
 fn resume_or_start(workshop: &Workshop, key: &str, latest: Option<Job>, is_retry: bool) -> Result<Summary> {
+    let after = latest.as_ref().map(|job| job.id.clone());
+    let start = || start(workshop, key, after.as_deref());
     let resumed = latest.and_then(|job| go_on(workshop, job, is_retry).transpose());
-    let mut result = resumed.unwrap_or_else(|| start(workshop, key));
+    let mut result = resumed.unwrap_or_else(start);
     // A job that was outrun has left no trace, and the next one counts the winner's payments.
     while result.as_ref().is_err_and(|error| error.cause() == Cause::Outrun) {
-        result = start(workshop, key);
+        result = start();
     }
     result
 }
 
-fn start(workshop: &Workshop, key: &str) -> Result<Summary> {
+/// `after` is the id of the command's latest job.
+fn start(workshop: &Workshop, key: &str, after: Option<&str>) -> Result<Summary> {
     let Workshop { host, command, .. } = *workshop;
     let header = command.header()?;
     let form = Form::new(&command.settings, header.today()?)?;
@@ -83,7 +86,7 @@ fn start(workshop: &Workshop, key: &str) -> Result<Summary> {
         rules: form.fingerprint(),
         attempt: workshop.attempt(),
     };
-    let job = host.state.create_job(key, start, |id| catalog.claim(id).is_some())?;
+    let job = host.state.create_job(key, after, start, &catalog)?;
     drive(workshop, job, Bound { form: &form, header: &header, inputs: Ok(&inputs) }, &catalog, None)
 }
 
@@ -120,9 +123,9 @@ fn go_on(workshop: &Workshop, mut job: Job, is_retry: bool) -> Result<Option<Sum
         form.fingerprint() == job.start().rules && (gone.is_some() || is_unchanged(host, bound, seen)?);
 
     if let Some(sealed) = job.sealed().filter(|_| job.is_done()) {
-        let catalog = workshop.catalog(&form)?;
-        standing::check_unclashed([job.id.as_str()], &catalog)?;
-        let state = Some(standing::state_of(&job, &catalog).state);
+        let claim = workshop.catalog(&form)?.claim(&job.id)?;
+        standing::check_unclashed(&claim)?;
+        let state = Some(standing::state_of(&job, claim.as_ref()).state);
         return Ok(is_same.then(|| Summary { state, already_done: true, ..sealed.resumed_summary() }));
     }
     if !is_same && is_surely_unpublished(&state.disk, &job)? {

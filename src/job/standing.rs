@@ -1,6 +1,6 @@
 //! Where a job stands, by its journal and the ledger together.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::history::Job;
 use super::state::{Condition, State};
@@ -8,10 +8,10 @@ use crate::error::{Count, Error, Result};
 use crate::ledger::{Catalog, Claim, Counts, Status};
 use crate::storage::Disk;
 
-pub(super) fn state_of(job: &Job, catalog: &Catalog) -> Condition {
+pub(super) fn state_of(job: &Job, claim: Option<&Claim>) -> Condition {
     let (journal, id) = (job.condition(), &job.id);
     let is_void = journal.state == State::Void;
-    match catalog.claim(id) {
+    match claim {
         Some(claim) if !claim.clashes.is_empty() => State::NeedsReview.because(describe_clashes(claim)),
         Some(claim) if is_void && claim.is_with_bank() => {
             answered_state(claim.counts()).because("it was made void, but the bank has payments of it")
@@ -56,9 +56,8 @@ fn describe_clashes(claim: &Claim) -> String {
 }
 
 /// Fails if one of these jobs shares payments with another, and nobody has decided on that.
-pub(super) fn check_unclashed<'a>(jobs: impl IntoIterator<Item = &'a str>, catalog: &Catalog) -> Result<()> {
-    let claims =
-        jobs.into_iter().filter_map(|job| catalog.claim(job)).filter(|claim| !claim.clashes.is_empty());
+pub(super) fn check_unclashed<'a>(claims: impl IntoIterator<Item = &'a Claim>) -> Result<()> {
+    let claims = claims.into_iter().filter(|claim| !claim.clashes.is_empty());
     let lines: Vec<_> =
         claims.map(|claim| format!("job {} needs review: {}", claim.job, describe_clashes(claim))).collect();
     if lines.is_empty() {
@@ -102,16 +101,16 @@ fn check_parts_in_place(disk: &Disk, job: &Job) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn check_voidable(disk: &Disk, job: &Job, catalog: &Catalog) -> Result<()> {
+pub(super) fn check_voidable(disk: &Disk, job: &Job, claim: Option<&Claim>) -> Result<()> {
     check_parts_in_place(disk, job)?;
-    match catalog.claim(&job.id) {
+    match claim {
         None if job.state() == State::Confirmed => Err(taken(&job.id)),
-        _ => check_untaken(&job.id, catalog),
+        _ => check_untaken(claim),
     }
 }
 
-pub(super) fn check_untaken(job: &str, catalog: &Catalog) -> Result<()> {
-    if catalog.claim(job).is_some_and(Claim::is_taken) { Err(taken(job)) } else { Ok(()) }
+pub(super) fn check_untaken(claim: Option<&Claim>) -> Result<()> {
+    claim.filter(|claim| claim.is_taken()).map_or(Ok(()), |claim| Err(taken(&claim.job)))
 }
 
 fn taken(job: &str) -> Error {
@@ -122,10 +121,16 @@ fn taken(job: &str) -> Error {
 }
 
 /// The warning for a claim with a message id that the bank may have had already.
-pub(super) fn reused_message_id(claim: &Claim, catalog: &Catalog) -> Option<String> {
-    let ours: HashSet<_> = claim.messages.iter().map(|message| &message.id).collect();
-    catalog.live_claims(&[Some(&claim.job)]).into_iter().find_map(|other| {
-        let id = &other.messages.iter().find(|message| ours.contains(&message.id))?.id;
-        Some(format!("job {} has the message id {id} too, and a bank rejects one that it has had", other.job))
-    })
+pub(super) fn reused_message_id(claim: &Claim, catalog: &Catalog) -> Result<Option<String>> {
+    let ours: BTreeSet<_> = claim.messages.iter().map(|message| message.id.as_bytes()).collect();
+    let others = catalog.live_claims([Some(&claim.job), None]);
+    for other in others.select(|text| text.may_have_message(|id| ours.contains(id))) {
+        let Claim { job, messages, .. } = other?;
+        if let Some(id) = messages.iter().map(|message| &message.id).find(|id| ours.contains(id.as_bytes())) {
+            return Ok(Some(format!(
+                "job {job} has the message id {id} too, and a bank rejects one that it has had"
+            )));
+        }
+    }
+    Ok(None)
 }

@@ -13,7 +13,7 @@ use jiff::{SignedDuration, Timestamp};
 
 use super::history::{Job, Start, Step};
 use crate::error::{Error, Result};
-use crate::ledger::{Catalog, Ledger};
+use crate::ledger::{Catalog, Claim, Ledger};
 use crate::pipeline::{Checkpoint, Target};
 use crate::settings::{Format, Resources};
 use crate::storage::{Disk, Lock, parent};
@@ -60,6 +60,12 @@ pub(crate) fn key_of(job: &str) -> &str {
     job.rsplit('-').next().unwrap_or(job)
 }
 
+/// Whether it is spelled like an id or a key. Then it is no path, and names one file even where case is ignored.
+fn is_plain_name(name: &str) -> bool {
+    (1..=64).contains(&name.len())
+        && name.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'z' | b'-'))
+}
+
 fn default_root() -> Option<PathBuf> {
     let named = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
     let in_home = if cfg!(target_os = "macos") { "Library/Application Support" } else { ".local/state" };
@@ -85,6 +91,10 @@ impl StateDir {
     /// The ledger as it is now; an empty one where no job has ever been.
     pub fn catalog(&self) -> Result<Catalog> {
         if self.is_in_use()? { self.ledger.catalog() } else { Ok(Catalog::default()) }
+    }
+
+    pub fn claim(&self, id: &str) -> Result<Option<Claim>> {
+        self.catalog()?.claim(id)
     }
 
     /// The ledger comes before the jobs, so that jobs without a ledger are plainly damage.
@@ -125,10 +135,13 @@ impl StateDir {
 
     /// The keys that have ever been locked here and have a folder in `root`. Other state folders may share it.
     pub fn keys_with_work(&self, root: &Path) -> Result<Vec<String>> {
-        let ours = self.disk.list(&self.root.join("locks"))?;
-        let names = self.disk.list(root)?;
-        let keys = names.iter().filter_map(|name| name.strip_prefix(WORK_PREFIX)).map(String::from);
-        Ok(keys.filter(|key| ours.binary_search(key).is_ok()).collect())
+        let mut keys = Vec::new();
+        for key in self.disk.list(root)?.iter().filter_map(|name| name.strip_prefix(WORK_PREFIX)) {
+            if is_plain_name(key) && self.disk.exists(&self.root.join("locks").join(key))? {
+                keys.push(key.into());
+            }
+        }
+        Ok(keys)
     }
 
     /// `None` if a live process has it.
@@ -151,9 +164,14 @@ impl StateDir {
         self.disk.list(&self.root.join("jobs"))
     }
 
+    /// Visits all ids in no order, and holds none.
+    pub fn visit_ids(&self, each: impl FnMut(&str)) -> Result<()> {
+        self.disk.visit_names(&self.root.join("jobs"), each)
+    }
+
     /// The jobs of one command, from the oldest on.
     pub fn ids_of(&self, key: &str) -> Result<Vec<String>> {
-        Ok(self.ids()?.into_iter().filter(|id| key_of(id) == key).collect())
+        self.disk.list_where(&self.root.join("jobs"), |id| key_of(id) == key)
     }
 
     pub fn latest_id(&self, key: &str) -> Result<Option<String>> {
@@ -170,7 +188,7 @@ impl StateDir {
 
     /// Makes sure that an id is that of a job here, and so no path.
     pub fn known_id(&self, id: &str) -> Result<()> {
-        if self.ids()?.iter().any(|known| known == id) { Ok(()) } else { Err(self.unknown(id)) }
+        if is_plain_name(id) && self.disk.exists(&self.job_dir(id))? { Ok(()) } else { Err(self.unknown(id)) }
     }
 
     /// The job that a person has named.
@@ -211,26 +229,29 @@ impl StateDir {
         if job.is_unfinished()
             && job.seals().next().is_none()
             && job.start().command.settings.format != Format::Xml
-            && self.ledger.catalog()?.claim(id).is_some()
+            && self.ledger.catalog()?.claim(id)?.is_some()
         {
             return Err(Job::unknown_fate(Error::damage(&job.dir, "its journal is cut short"), id));
         }
         Ok(())
     }
 
-    /// Call it with the command's lock.
-    pub fn create_job(&self, key: &str, start: Start, is_claimed: impl Fn(&str) -> bool) -> Result<Job> {
+    /// Call it with the command's lock, and the id of its latest job.
+    pub fn create_job(&self, key: &str, after: Option<&str>, start: Start, catalog: &Catalog) -> Result<Job> {
         // Ids of one command must ascend, also within a second and if the clock is set back.
         const TIME: &str = "%Y%m%d-%H%M%S";
-        let last = self.latest_id(key)?.unwrap_or_default();
-        let last = last
-            .get(..15)
+        let last = after
+            .and_then(|id| id.get(..15))
             .and_then(|time| Timestamp::strptime(format!("{TIME}%z"), format!("{time}+0000")).ok());
         let second = SignedDuration::from_secs(1);
-        let first = Timestamp::now().max(last.map_or(Timestamp::MIN, |last| last + second));
-        let mut ids =
-            first.series(jiff::Span::new().seconds(1)).map(|time| format!("{}-{key}", time.strftime(TIME)));
-        let id = ids.find(|id| !is_claimed(id)).expect("time goes on");
+        let mut time = Timestamp::now().max(last.map_or(Timestamp::MIN, |last| last + second));
+        let id = loop {
+            let id = format!("{}-{key}", time.strftime(TIME));
+            if catalog.claim(&id)?.is_none() && !self.disk.exists(&self.job_dir(&id))? {
+                break id;
+            }
+            time += second;
+        };
         Job::create(&self.disk, &self.job_dir(&id), &id, start)
     }
 
@@ -238,8 +259,8 @@ impl StateDir {
     pub fn litter(&self, job: &Job) -> Result<Vec<PathBuf>> {
         let (staged, mut litter) = (Target::staged_prefix(&job.id), Vec::new());
         for dir in job.start().command.output_folders() {
-            let names = self.disk.list(dir)?;
-            litter.extend(names.iter().filter(|name| name.starts_with(&staged)).map(|name| dir.join(name)));
+            let names = self.disk.list_where(dir, |name| name.starts_with(&staged))?;
+            litter.extend(names.iter().map(|name| dir.join(name)));
         }
         litter.dedup();
         litter.extend(self.unclaimed_files(job)?.iter().map(|name| self.ledger.dir().join(name)));
@@ -248,8 +269,7 @@ impl StateDir {
 
     /// The job's files in the ledger's folder that its claim does not name.
     fn unclaimed_files(&self, job: &Job) -> Result<Vec<String>> {
-        let mut names = self.disk.list(self.ledger.dir())?;
-        names.retain(|name| name.starts_with(&job.id));
+        let mut names = self.disk.list_where(self.ledger.dir(), |name| name.starts_with(&job.id))?;
         // This spares most jobs another reading of the catalog.
         if let Some(sealed) = job.sealed().filter(|_| job.is_done()) {
             let usage = sealed.usage.iter().map(|usage| &usage.name);
@@ -257,7 +277,7 @@ impl StateDir {
             names.retain(|name| !sealed.contains(&name));
         }
         if !names.is_empty()
-            && let Some(claim) = self.ledger.catalog()?.claim(&job.id)
+            && let Some(claim) = self.ledger.catalog()?.claim(&job.id)?
         {
             names.retain(|name| claim.files().all(|claimed| claimed != name));
         }
@@ -276,10 +296,7 @@ impl StateDir {
     pub fn discard(&self, mut job: Job) -> Result<()> {
         if job.seals().next().is_some() {
             if job.is_discarded() { job.secure(&self.disk) } else { job.record(Step::Discarded) }?;
-            self.ledger.update(|catalog| {
-                catalog.withdraw(&job.id);
-                Ok(())
-            })?;
+            self.ledger.update(|catalog| catalog.withdraw(&job.id))?;
         }
         self.forget(job)
     }

@@ -12,7 +12,7 @@ use super::standing::check_reliable;
 use super::state_dir::StateDir;
 use crate::document::Form;
 use crate::error::{Error, Result};
-use crate::ledger::{Catalog, Claim};
+use crate::ledger::{Catalog, Claim, Claims};
 use crate::pipeline::{Header, Holders, Inputs, Named, Opener, Pipeline, Target, Tools};
 use crate::sort::Spill;
 use crate::storage::{Background, Extent};
@@ -89,7 +89,7 @@ impl<'a> Workshop<'a> {
         Bound { form, header, inputs }: Bound<'p>,
         target: &'p Target,
         background: &'p Background,
-        earlier: &'p [&'p Claim],
+        earlier: Claims<'p>,
     ) -> Pipeline<'p> {
         let (Host { state, pool, monitor, budget, .. }, settings) = (self.host, &self.command.settings);
         let (disk, ledger) = (&state.disk, &state.ledger);
@@ -107,7 +107,7 @@ impl<'a> Workshop<'a> {
             earlier,
         };
         let source_bytes = if inputs.is_ok_and(Inputs::are_plain) { 0 } else { budget.source_bytes };
-        let budget = budget.without(source_bytes + earlier.len() * Claim::BYTES);
+        let budget = budget.without(source_bytes + earlier.memory());
         let mut pipeline = Pipeline::new(tools, budget, self.spill.clone());
         pipeline.holders = Some(state);
         pipeline.crew = self.host.crew.as_deref();

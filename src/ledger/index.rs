@@ -81,6 +81,13 @@ impl Index {
         self.days.map(|(_, last)| last)
     }
 
+    /// The dates that [`Self::may_overlap`] any of these indexes.
+    pub fn days_near(indexes: &[Self], days: u16) -> RangeInclusive<i64> {
+        let spans = indexes.iter().filter_map(|index| index.days);
+        let (first, last) = spans.fold((u16::MAX, 0), |all, one| (all.0.min(one.0), all.1.max(one.1)));
+        i64::from(first) - i64::from(days)..=i64::from(last) + i64::from(days)
+    }
+
     /// `None` if there are too many to list.
     pub fn accounts(&self) -> Option<&BTreeSet<AccountTag>> {
         (self.accounts.len() <= LISTED_ACCOUNTS).then_some(&self.accounts)

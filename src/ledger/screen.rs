@@ -9,6 +9,7 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::path::Path;
+use std::rc::Rc;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -18,17 +19,19 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::index::ranges;
-use super::{Basis, Claim, Entry, Index, Ledger};
+use super::{Basis, Claim, Claims, Entry, Index, Ledger};
 use crate::error::{Cause, Result};
 
 /// A table of this many entries stays in a core's cache.
 const CACHED_ENTRIES: u64 = 16 << 10;
+/// If more claims than this may share payments with the job, each range reads them from the catalog.
+const MOST_KEPT_CLAIMS: usize = if cfg!(test) { 2 } else { 1024 };
 
 pub(crate) struct Screening<'a> {
     pub ledger: &'a Ledger,
     /// The job's indexes, and their folder.
     pub own: (&'a [Index], &'a Path),
-    pub earlier: &'a [&'a Claim],
+    pub earlier: Claims<'a>,
     pub days: u16,
     /// The fingerprints to look at.
     pub within: RangeInclusive<u64>,
@@ -80,28 +83,34 @@ struct Slot {
 
 /// How often earlier jobs have one payment.
 #[derive(Default)]
-struct Hold<'a> {
+struct Hold {
     /// The latest job in which it is live, and how often it is live in all.
-    by: Option<&'a Claim>,
+    by: Option<Rc<str>>,
     live: u32,
     /// The live ones that no payment of ours has been set against, and a hash of which ones were live.
     unmatched: u32,
     members: u64,
-    /// The job that is being read, how often that has it, and the most that any one has.
-    reading: Option<&'a Claim>,
+    /// The number of the job that is being read, how often that has it, and the most that any one has.
+    reading: u32,
     in_this: u32,
     in_one: u32,
 }
 
-impl<'a> Hold<'a> {
-    fn add(&mut self, claim: &'a Claim, place: u32, is_live: bool) {
-        let is_same = self.reading.replace(claim).is_some_and(|last| std::ptr::eq(last, claim));
+/// An earlier job, and its number in the order of reading, from 1 on.
+struct Holder {
+    job: Rc<str>,
+    number: u32,
+}
+
+impl Hold {
+    fn add(&mut self, Holder { job, number }: &Holder, place: u32, is_live: bool) {
+        let is_same = std::mem::replace(&mut self.reading, *number) == *number;
         self.in_this = if is_same { self.in_this + 1 } else { 1 };
         self.in_one = self.in_one.max(self.in_this);
         if is_live {
-            (self.by, self.live) = (Some(claim), self.live.saturating_add(1));
+            (self.by, self.live) = (Some(job.clone()), self.live.saturating_add(1));
             self.unmatched = self.live;
-            self.members = self.members.wrapping_add(xxh3_64_with_seed(claim.job.as_bytes(), place.into()));
+            self.members = self.members.wrapping_add(xxh3_64_with_seed(job.as_bytes(), place.into()));
         }
     }
 }
@@ -111,38 +120,53 @@ fn hash(entry: &Entry) -> u64 {
     (entry.fingerprint >> 2).wrapping_mul(0x9E37_79B9_7F4A_7C15)
 }
 
-impl<'a> Screening<'a> {
+impl Screening<'_> {
     const EXAMPLES: usize = 5;
 
     /// Runs on the current thread pool.
     pub fn run(&self, on_held: OnHeld) -> Result<Findings> {
-        self.screen(&self.overlapping(), true, on_held)
+        self.screen(self.kept_claims()?.as_deref(), true, on_held)
+    }
+
+    /// Like [`Self::run`], for payments that have been screened among themselves.
+    pub fn run_again(&self) -> Result<Findings> {
+        self.screen_if_overlapping(true)
     }
 
     /// How many of the payments each earlier job has live, whatever else the bank has rejected.
     pub(super) fn overlap(&self) -> Result<BTreeMap<String, u64>> {
-        match &self.overlapping()[..] {
-            [] => Ok(BTreeMap::new()),
-            earlier => self.screen(earlier, false, &mut |_| Ok(())).map(|findings| findings.held),
+        self.screen_if_overlapping(false).map(|findings| findings.held)
+    }
+
+    fn screen_if_overlapping(&self, counts_twins: bool) -> Result<Findings> {
+        match self.kept_claims()?.as_deref() {
+            Some([]) => Ok(Findings::default()),
+            kept => self.screen(kept, counts_twins, &mut |_| Ok(())),
         }
     }
 
-    fn overlapping(&self) -> Vec<(&'a Claim, &'a Index)> {
-        let overlaps = |index: &Index| self.own.0.iter().any(|own| own.may_overlap(index, self.days));
-        let earlier =
-            self.earlier.iter().flat_map(|&claim| claim.indexes.iter().map(move |index| (claim, index)));
-        earlier.filter(|(_, index)| overlaps(index)).collect()
+    /// The earlier claims that may share payments with the job, with only what screening needs of them.
+    pub fn overlapping(&self) -> impl Iterator<Item = Result<Claim>> {
+        let days = Index::days_near(self.own.0, self.days);
+        let narrow = |mut claim: Claim| {
+            claim.indexes.retain(|index| self.own.0.iter().any(|own| own.may_overlap(index, self.days)));
+            claim.messages = Vec::new();
+            (!claim.indexes.is_empty()).then_some(claim)
+        };
+        let near = self.earlier.select(move |text| text.may_have_days(&days));
+        near.filter_map(move |claim| claim.map(narrow).transpose())
     }
 
-    fn screen(
-        &self,
-        earlier: &[(&'a Claim, &Index)],
-        counts_twins: bool,
-        on_held: OnHeld,
-    ) -> Result<Findings> {
+    /// `None` if there are too many.
+    fn kept_claims(&self) -> Result<Option<Vec<Claim>>> {
+        let claims: Vec<_> = self.overlapping().take(MOST_KEPT_CLAIMS + 1).collect::<Result<_>>()?;
+        Ok((claims.len() <= MOST_KEPT_CLAIMS).then_some(claims))
+    }
+
+    fn screen(&self, kept: Option<&[Claim]>, counts_twins: bool, on_held: OnHeld) -> Result<Findings> {
         // Each range reads from each slab, so many slabs call for fewer, larger ranges.
-        let slabs: usize =
-            self.own.0.iter().chain(earlier.iter().map(|(_, index)| *index)).map(Index::slab_count).sum();
+        let indexes = self.own.0.iter().chain(kept.into_iter().flatten().flat_map(|claim| &claim.indexes));
+        let slabs = indexes.map(Index::slab_count).sum::<usize>() + kept.map_or(MOST_KEPT_CLAIMS, |_| 0);
         let most = (self.memory / (3 * size_of::<Slot>() + size_of::<Hold>())).max(1) as u64;
         let range_entries = (slabs as u64 * 512).max(CACHED_ENTRIES).min(most);
         let ranges = ranges(self.own.0.iter().map(Index::entries).sum(), range_entries);
@@ -160,14 +184,19 @@ impl<'a> Screening<'a> {
                 return Ok(());
             }
             holds.clear();
-            for &(claim, index) in earlier {
-                self.count_holds(range, (table, holds), claim, index).or_else(|error| {
-                    match error.cause() {
-                        // A job that is given up takes its index along, even while others are being built.
-                        Cause::Damage if !self.ledger.catalog()?.names(&index.name) => Ok(()),
-                        _ => Err(Ledger::unreadable(error)),
-                    }
-                })?;
+            let mut number = 0;
+            let mut count = |claim: &Claim| {
+                number += 1;
+                self.count_claim(
+                    range,
+                    (table, holds),
+                    claim,
+                    &Holder { job: claim.job.as_str().into(), number },
+                )
+            };
+            match kept {
+                Some(claims) => claims.iter().try_for_each(count)?,
+                None => self.overlapping().try_for_each(|claim| count(&claim?))?,
             }
             if holds.iter().all(|hold| hold.live == 0) {
                 return Ok(());
@@ -178,7 +207,7 @@ impl<'a> Screening<'a> {
                 let Some(hold) = slot.and_then(|slot| slot.hold).map(|hold| &holds[hold as usize]) else {
                     return Ok(());
                 };
-                let Some(claim) = hold.by else { return Ok(()) };
+                let Some(job) = hold.by.clone() else { return Ok(()) };
                 let near = self.days.saturating_mul(2);
                 let rivals =
                     table.iter_hash(hash(entry)).filter(|slot| slot.entry.is_same_payment(entry, near));
@@ -200,13 +229,13 @@ impl<'a> Screening<'a> {
                         }
                     }
                 }
-                match findings.held.get_mut(&claim.job) {
+                match findings.held.get_mut(&*job) {
                     Some(count) => *count += 1,
-                    None => drop(findings.held.insert(claim.job.clone(), 1)),
+                    None => drop(findings.held.insert(job.to_string(), 1)),
                 }
                 let examples = &mut findings.examples;
                 if examples.keys().nth(Self::EXAMPLES - 1).is_none_or(|&last| entry.line < last) {
-                    examples.insert(entry.line, claim.job.clone());
+                    examples.insert(entry.line, job.to_string());
                     if examples.len() > Self::EXAMPLES {
                         examples.pop_last();
                     }
@@ -269,12 +298,34 @@ impl<'a> Screening<'a> {
         Ok(findings.repeated_instruction)
     }
 
-    fn count_holds(
+    fn count_claim(
         &self,
         range: &RangeInclusive<u64>,
-        (table, holds): (&mut HashTable<Slot>, &mut Vec<Hold<'a>>),
-        claim: &'a Claim,
-        index: &Index,
+        (table, holds): (&mut HashTable<Slot>, &mut Vec<Hold>),
+        claim: &Claim,
+        holder: &Holder,
+    ) -> Result<()> {
+        for index in &claim.indexes {
+            let Err(error) = self.count_index(range, (table, holds), (claim, index), holder) else {
+                continue;
+            };
+            // A job that is given up takes its index along, even while others are being built.
+            let names_it = |now: Claim| now.files().any(|name| name == index.name);
+            if error.cause() != Cause::Damage
+                || self.ledger.catalog()?.claim(&claim.job)?.is_some_and(names_it)
+            {
+                return Err(Ledger::unreadable(error));
+            }
+        }
+        Ok(())
+    }
+
+    fn count_index(
+        &self,
+        range: &RangeInclusive<u64>,
+        (table, holds): (&mut HashTable<Slot>, &mut Vec<Hold>),
+        (claim, index): (&Claim, &Index),
+        holder: &Holder,
     ) -> Result<()> {
         let mut statuses = (claim.freed() > 0).then(|| self.ledger.statuses(claim)).transpose()?;
         let mut reader = index.reader(&self.ledger.disk, self.ledger.dir())?;
@@ -287,7 +338,7 @@ impl<'a> Screening<'a> {
                         holds.push(Hold::default());
                         holds.len() as u32 - 1
                     });
-                    holds[hold as usize].add(claim, theirs.place, !is_freed);
+                    holds[hold as usize].add(holder, theirs.place, !is_freed);
                 }
             }
             Ok(())

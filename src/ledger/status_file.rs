@@ -147,9 +147,9 @@ impl Ledger {
                 released: claim.released,
                 accepted: claim.accepted,
             }),
-            Err(error) if error.cause() == Cause::Damage => match self.catalog()?.claim(&claim.job) {
+            Err(error) if error.cause() == Cause::Damage => match self.catalog()?.claim(&claim.job)? {
                 Some(now) if now.answers.file == claim.answers.file => Err(Self::unreadable(error)),
-                Some(now) => self.statuses(now),
+                Some(now) => self.statuses(&now),
                 None => self.statuses(&Claim { answers: Default::default(), ..claim.clone() }),
             },
             Err(error) => Err(error),

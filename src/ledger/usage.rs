@@ -15,7 +15,7 @@ use fixedbitset::FixedBitSet;
 use serde::{Deserialize, Serialize};
 
 use super::counters::{Counter, CounterId, Counters};
-use super::{Claim, Ledger, Status};
+use super::{Claim, Claims, Ledger, Status};
 use crate::error::{Error, Result};
 use crate::storage::{Access, Disk, Extent, File};
 
@@ -134,8 +134,14 @@ pub(super) struct SharedIds {
 }
 
 impl Ledger {
-    /// Whether a job's whole usage is still as it was written, and stays within its limits on top of `earlier`.
-    pub fn admits(&self, usage: &Usage, earlier: &[&Claim]) -> Result<bool> {
+    /// Fails with damage unless a job's whole usage is still as it was written.
+    pub fn check_usage(&self, usage: &Usage) -> Result<()> {
+        let file = self.open_usage(usage)?;
+        (0..usage.parts.len()).try_for_each(|part| usage.read(&file, part, |_| Ok(())))
+    }
+
+    /// Whether a job's usage is whole, and stays within its limits on top of `earlier`.
+    pub fn admits(&self, usage: &Usage, earlier: Claims) -> Result<bool> {
         usage.read(&self.open_usage(usage)?, 0, |_| Ok(()))?;
         let mut counters = self.load_counters(usage)?;
         self.add_usage(earlier, &mut counters)?;
@@ -158,9 +164,26 @@ impl Ledger {
     }
 
     /// Adds to `counters` what the claims have used of them. It starts no new ones.
-    pub fn add_usage(&self, claims: &[&Claim], counters: &mut Counters) -> Result<()> {
-        let mut spenders = claims.iter().filter(|claim| claim.freed() < claim.payments());
-        spenders.try_for_each(|claim| self.add_claim(claim, counters)).map_err(Self::unreadable)
+    pub fn add_usage(&self, claims: Claims, counters: &mut Counters) -> Result<()> {
+        for claim in Self::sharers(claims, counters) {
+            let claim = claim?;
+            if claim.freed() < claim.payments() {
+                self.add_claim(&claim, counters).map_err(Self::unreadable)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// At least those of the claims that have used any of `counters`.
+    pub(super) fn sharers<'a>(
+        claims: Claims<'a>,
+        counters: &Counters,
+    ) -> impl Iterator<Item = Result<Claim>> + use<'a> {
+        let has_balances = !counters.list(1).is_empty();
+        let days = counters.days.map(|(first, last)| first.into()..=last.into());
+        claims.select(move |text| {
+            text.has_usage() && (has_balances || days.as_ref().is_some_and(|days| text.may_have_days(days)))
+        })
     }
 
     /// Shows `each` those of `counters` that the claim has used too.

@@ -296,12 +296,13 @@ fn a_balance_outlives_the_retention_of_its_claim() {
         build(&disk, "M", (&input_file(&[payment]), &file(limits)), Budget::tiny(1)).unwrap();
         let ledger = Jobs::on(&disk, resources()).unwrap().state.ledger;
         let long_ago = ledger.update(|catalog| {
-            catalog.claims[0].claimed_at = 0;
-            catalog.claims[0].indexes.clear();
+            let job = catalog.all().next().unwrap()?.job;
+            let claim = catalog.claim_mut(&job)?.unwrap();
+            (claim.claimed_at, claim.indexes) = (0, Vec::new());
             Ok(())
         });
         long_ago.and_then(|()| ledger.update(|_| Ok(()))).unwrap();
-        assert_eq!(ledger.catalog().unwrap().claims.len(), claims);
+        assert_eq!(ledger.catalog().unwrap().all().count(), claims);
         assert_eq!(
             disk.list(ledger.dir()).unwrap().iter().filter(|name| name.ends_with(".usage")).count(),
             claims

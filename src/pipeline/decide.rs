@@ -12,7 +12,7 @@ use super::verdicts::{Verdict, VerdictReader, VerdictWriter};
 use crate::document::{Block, Record};
 use crate::error::Result;
 use crate::input::Placed;
-use crate::ledger::{AccountTag, Claim, Entry, Index, IndexWriter};
+use crate::ledger::{AccountTag, Claim, Claims, Entry, Index, IndexWriter};
 use crate::settings::Repeats;
 use crate::sort::Run;
 
@@ -48,8 +48,8 @@ impl Pipeline<'_> {
             judge.verdicts.finish(&mut verdicts)?;
             // A payment that an earlier job holds must never be told as over a limit, to be paid later.
             let precedes_limits = self.limits.is_some() && self.tools.settings.repeats == Repeats::Stop;
-            if !self.tools.earlier.is_empty()
-                && (self.tools.settings.repeats == Repeats::Skip || precedes_limits)
+            if (self.tools.settings.repeats == Repeats::Skip || precedes_limits)
+                && !self.tools.earlier.is_empty()?
             {
                 self.ask_ledger(&mut verdicts)?;
             }
@@ -102,21 +102,22 @@ impl Pipeline<'_> {
         if !skips && !findings.held.is_empty() {
             return Err(self.report_held(&findings));
         }
-        for claim in self.tools.earlier.iter().filter(|claim| findings.held.contains_key(&claim.job)) {
-            self.holders.iter().try_for_each(|holders| holders.vouch_for(claim))?;
+        let holds = |job: &[u8]| str::from_utf8(job).is_ok_and(|job| findings.held.contains_key(job));
+        for claim in self.tools.earlier.select(|text| holds(text.job())) {
+            let claim = claim?;
+            let mut holders = self.holders.iter().filter(|_| holds(claim.job.as_bytes()));
+            holders.try_for_each(|holders| holders.vouch_for(&claim))?;
         }
-        self.progress.counted_off = findings.has_surplus.then(|| self.digest_of_earlier());
+        self.progress.counted_off = findings.has_surplus.then(|| self.tools.earlier.digest()).transpose()?;
         writer.finish(verdicts)
     }
 
-    fn digest_of_earlier(&self) -> u64 {
-        xxhash_rust::xxh3::xxh3_64(serde_json::json!(self.tools.earlier).to_string().as_bytes())
-    }
-
     /// The claims whose payments `--skip-repeats` has not already counted off.
-    pub(super) fn not_counted_off<'c>(&self, claims: &[&'c Claim]) -> Vec<&'c Claim> {
-        let is_current = self.progress.counted_off.is_some_and(|digest| digest == self.digest_of_earlier());
-        claims.iter().copied().filter(|claim| !(is_current && self.tools.earlier.contains(claim))).collect()
+    pub(super) fn not_counted_off<'c>(&'c self, claims: Claims<'c>) -> Result<Claims<'c>> {
+        Ok(match self.progress.counted_off {
+            Some(digest) if digest == self.tools.earlier.digest()? => claims.since(&self.tools.earlier),
+            _ => claims,
+        })
     }
 
     /// Shows `visit` every row that `verdicts` and the field rules let through, on any thread, and then

@@ -273,12 +273,13 @@ impl Pipeline<'_> {
         self.limits.as_ref().filter(|limits| limits.rules.has_counters())?;
         let is_due =
             |index: &crate::ledger::Index| index.last_day().is_some_and(|day| i32::from(day) >= today);
-        let mut uncounted = self
-            .tools
-            .earlier
-            .iter()
-            .filter(|claim| claim.usage.is_none() && claim.indexes.iter().any(is_due));
-        let (last, others) = (&uncounted.next_back()?.job, uncounted.count());
+        let days = today.into()..=i64::MAX;
+        let maybe_uncounted =
+            self.tools.earlier.select(|text| !text.has_usage() && text.may_have_days(&days));
+        // If the catalog cannot be read, the claim fails on that.
+        let uncounted = maybe_uncounted.map_while(Result::ok);
+        let uncounted = uncounted.filter(|claim| claim.usage.is_none() && claim.indexes.iter().any(is_due));
+        let (others, last) = uncounted.map(|claim| claim.job).enumerate().last()?;
         let others = if others == 0 { String::new() } else { format!(" and {others} more") };
         Some(format!("the limits do not count job {last}{others}, built without --limits"))
     }

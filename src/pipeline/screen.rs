@@ -2,33 +2,29 @@
 
 use super::Pipeline;
 use crate::error::Result;
-use crate::ledger::{Claim, Findings, Index, OnHeld, Screening};
+use crate::ledger::{Claims, Findings, Index, OnHeld, Screening};
 
 impl Pipeline<'_> {
     /// Looks for the payments of a finished run among more claims.
-    pub fn screen_against(&self, earlier: &[&Claim], indexes: &[Index]) -> Result<Findings> {
-        if earlier.is_empty() {
-            Ok(Findings::default())
-        } else {
-            self.screen(earlier, indexes, true, &mut |_| Ok(()))
-        }
+    pub fn screen_against(&self, earlier: Claims, indexes: &[Index]) -> Result<Findings> {
+        let screening = self.screening(self.not_counted_off(earlier)?, indexes, true);
+        self.tools.pool.install(|| screening.run_again())
     }
 
     pub(super) fn screen(
         &self,
-        earlier: &[&Claim],
+        earlier: Claims,
         indexes: &[Index],
         ids_are_distinct: bool,
         on_held: OnHeld,
     ) -> Result<Findings> {
-        let earlier = self.not_counted_off(earlier);
-        let screening = self.screening(&earlier, indexes, ids_are_distinct);
+        let screening = self.screening(self.not_counted_off(earlier)?, indexes, ids_are_distinct);
         self.tools.pool.install(|| screening.run(on_held))
     }
 
     pub(super) fn screening<'s>(
         &'s self,
-        earlier: &'s [&'s Claim],
+        earlier: Claims<'s>,
         indexes: &'s [Index],
         ids_are_distinct: bool,
     ) -> Screening<'s> {

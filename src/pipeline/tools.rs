@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::Inputs;
 use crate::document::Form;
 use crate::error::{Error, Result};
-use crate::ledger::{Claim, Ledger};
+use crate::ledger::{Claims, Ledger};
 use crate::monitor::Monitor;
 use crate::settings::Settings;
 use crate::storage::{Background, Disk};
@@ -35,6 +35,9 @@ pub(crate) struct Target {
 }
 
 impl Target {
+    /// How the names of all staged files start.
+    pub const STAGED: &str = ".paysort-";
+
     pub(super) fn writes_documents(&self) -> bool {
         self.job_dir.is_some()
     }
@@ -42,7 +45,7 @@ impl Target {
     /// How the names of a job's staged files start. They are hidden and do not end in `.xml`, so that
     /// no uploader takes them.
     pub fn staged_prefix(job: &str) -> String {
-        format!(".paysort-{job}-")
+        format!("{}{job}-", Self::STAGED)
     }
 
     pub fn stage(beside: &Path, job: &str, what: impl std::fmt::Display) -> PathBuf {
@@ -73,5 +76,5 @@ pub(crate) struct Tools<'a> {
     pub inputs: Result<&'a Inputs<'a>, &'a Error>,
     pub ledger: &'a Ledger,
     /// The claims that this job's payments must not be among.
-    pub earlier: &'a [&'a Claim],
+    pub earlier: Claims<'a>,
 }

@@ -20,7 +20,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use background::Background;
 pub(crate) use journal::Journal;
-pub(crate) use sealed::Stored;
+pub(crate) use sealed::{Stored, check_format};
 pub(crate) use stream::{Buffers, Stream};
 pub(crate) use system::{has_writer, large_buffer, return_freed_memory};
 
@@ -50,7 +50,7 @@ pub(crate) type Lock = Box<dyn Send + Sync>;
 pub(crate) trait FileSystem: Send + Sync {
     fn open(&self, path: &Path, access: Access) -> io::Result<Box<dyn Handle>>;
     fn len(&self, path: &Path) -> io::Result<u64>;
-    fn list(&self, dir: &Path) -> io::Result<Vec<String>>;
+    fn list(&self, dir: &Path, each: &mut dyn FnMut(&str)) -> io::Result<()>;
     fn create_dir(&self, dir: &Path) -> io::Result<()>;
     fn sync_dir(&self, dir: &Path) -> io::Result<()>;
     fn remove_dir(&self, dir: &Path) -> io::Result<()>;
@@ -148,8 +148,9 @@ impl Disk {
         else {
             return Ok(None);
         };
-        let mut bytes = vec![0; handle.size().map_err(|e| Error::io("look at", path, &e))? as usize];
-        File { handle, path: path.into() }.read_at(&mut bytes, 0)?;
+        let file = File { handle, path: path.into() };
+        let mut bytes = vec![0; file.size()? as usize];
+        file.read_at(&mut bytes, 0)?;
         Ok(Some(bytes))
     }
 
@@ -179,9 +180,14 @@ impl Disk {
 
     /// Replaces a small file in one step: after a crash it holds the old bytes or the new.
     pub fn replace(&self, path: &Path, bytes: &[u8]) -> Result<()> {
+        self.replace_with(path, |file| file.write_at(bytes, 0))
+    }
+
+    /// Like [`Self::replace`], with what `write` puts into an empty file.
+    pub fn replace_with(&self, path: &Path, write: impl FnOnce(&File) -> Result<()>) -> Result<()> {
         let staged = path.with_added_extension("new");
         let file = self.open(&staged, Access::Create)?;
-        file.write_at(bytes, 0)?;
+        write(&file)?;
         file.sync()?;
         self.rename(&staged, path, true)?;
         self.sync_dir(parent(path))
@@ -189,9 +195,20 @@ impl Disk {
 
     /// The names in a folder, sorted; none if there is no such folder.
     pub fn list(&self, dir: &Path) -> Result<Vec<String>> {
-        let mut names = found(self.0.list(dir)).map_err(|e| Error::io("list", dir, &e))?.unwrap_or_default();
+        self.list_where(dir, |_| true)
+    }
+
+    /// Like [`Self::list`], for a folder of any size.
+    pub fn list_where(&self, dir: &Path, is_wanted: impl Fn(&str) -> bool) -> Result<Vec<String>> {
+        let mut names = Vec::new();
+        self.visit_names(dir, |name| names.extend(is_wanted(name).then(|| name.to_owned())))?;
         names.sort_unstable();
         Ok(names)
+    }
+
+    /// Visits the names in a folder, in no order.
+    pub fn visit_names(&self, dir: &Path, mut each: impl FnMut(&str)) -> Result<()> {
+        found(self.0.list(dir, &mut each)).map(drop).map_err(|error| Error::io("list", dir, &error))
     }
 
     /// Makes a folder and its missing parents, and syncs each new name.
@@ -281,6 +298,10 @@ pub(crate) struct File {
 impl File {
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    pub fn size(&self) -> Result<u64> {
+        self.handle.size().map_err(|error| Error::io("look at", &self.path, &error))
     }
 
     /// We read only what we know that we wrote, so an early end is damage.

@@ -32,7 +32,7 @@ pub(crate) trait Stored: Serialize + DeserializeOwned {
 }
 
 pub(super) fn seal<T: Stored>(record: &T, path: &Path) -> Result<Vec<u8>> {
-    // One buffer, since a ledger's catalog can be large. The checksum goes in last.
+    // The checksum goes in last.
     let mut line = format!("00000000 {}/{} ", T::NAME, T::VERSION).into_bytes();
     serde_json::to_writer(&mut line, record)
         .map_err(|error| Error::usage(format!("cannot write {}: {error}", path.display())))?;
@@ -49,13 +49,17 @@ pub(super) fn unseal<T: Stored>(line: &[u8], path: &Path) -> Result<Option<T>> {
         (crc == format!("{:08x}", crc32fast::hash(body.as_bytes()))).then(|| body.split_once(' '))?
     };
     let Some((format, json)) = checked() else { return Ok(None) };
-    if format != format!("{}/{}", T::NAME, T::VERSION) {
-        return Err(Error::machine(format!(
-            "{} has the format {format}, and this release reads {}/{}: use the release that wrote it, or a later one",
-            path.display(),
-            T::NAME,
-            T::VERSION
-        )));
-    }
+    check_format(format, &format!("{}/{}", T::NAME, T::VERSION), path)?;
     serde_json::from_str(json).map(Some).map_err(|error| Error::damage(path, error))
+}
+
+/// Both are a name and a version, such as `paysort-job/1`.
+pub(crate) fn check_format(found: &str, ours: &str, path: &Path) -> Result<()> {
+    if found == ours {
+        return Ok(());
+    }
+    Err(Error::machine(format!(
+        "{} has the format {found}, and this release reads {ours}: use the release that wrote it, or a later one",
+        path.display()
+    )))
 }

@@ -45,8 +45,8 @@ impl FileSystem for System {
         fs::metadata(path).or_else(|_| fs::symlink_metadata(path)).map(|metadata| metadata.len())
     }
 
-    fn list(&self, dir: &Path) -> io::Result<Vec<String>> {
-        fs::read_dir(dir)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned())).collect()
+    fn list(&self, dir: &Path, each: &mut dyn FnMut(&str)) -> io::Result<()> {
+        fs::read_dir(dir)?.try_for_each(|entry| entry.map(|entry| each(&entry.file_name().to_string_lossy())))
     }
 
     fn create_dir(&self, dir: &Path) -> io::Result<()> {

@@ -129,6 +129,19 @@ impl Running {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
     }
 
+    /// Waits for its end, and gives the most memory that it was seen to hold, without the program's own file.
+    #[cfg(target_os = "linux")]
+    pub fn peak_anonymous_kib(&mut self) -> u64 {
+        let (status, mut peak) = (format!("/proc/{}/status", self.child.id()), 0);
+        wait_until(|| {
+            let status = fs::read_to_string(&status).unwrap_or_default();
+            let kib = status.split_once("RssAnon:").and_then(|(_, rest)| rest.split_whitespace().next());
+            peak = peak.max(kib.map_or(0, |kib| kib.parse().unwrap()));
+            self.child.try_wait().unwrap().is_some()
+        });
+        peak
+    }
+
     /// Closes its standard input and waits for its end.
     pub fn wait(mut self) -> Outcome {
         drop(self.child.stdin.take());

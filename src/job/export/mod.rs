@@ -68,9 +68,9 @@ struct Exporter<'a> {
 impl Jobs {
     /// Writes payments of a job to a CSV file that only its owner can read.
     pub fn export(&self, id: &str, export: &Export, output: impl AsRef<Path>) -> Result<Exported> {
-        let (host, job, catalog, output) =
-            (self.host()?, self.state.job(id)?, self.state.catalog()?, output.as_ref());
-        let Some((claim, sealed)) = catalog.claim(id).zip(job.seals().last()) else {
+        let (host, job, claim, output) =
+            (self.host()?, self.state.job(id)?, self.state.claim(id)?, output.as_ref());
+        let Some((claim, sealed)) = claim.as_ref().zip(job.seals().last()) else {
             return Err(Error::usage(format!(
                 "the ledger has no payments of job {id}: it is unfinished, generic XML, or past the retention"
             )));

@@ -32,7 +32,7 @@ fn knowledge(machine: &Simulated) -> Vec<String> {
         }
         text
     };
-    state.ledger.catalog().unwrap().claims.iter().map(describe).collect()
+    state.ledger.catalog().unwrap().all().map(|claim| describe(&claim.unwrap())).collect()
 }
 
 /// Strikes `command` at each call. It must leave the old knowledge or the new, and the new for good

@@ -118,7 +118,10 @@ fn a_replacement_takes_the_place_of_the_old_documents() {
                     }
                 }
                 assert_eq!(jobs.show(&old_id).unwrap().state, State::Void);
-                assert_eq!(state_dir(after).ledger.catalog().unwrap().live_claims(&[]).len(), 1);
+                assert_eq!(
+                    state_dir(after).ledger.catalog().unwrap().live_claims([None; 2]).all().count(),
+                    1
+                );
                 expected.check(after);
             },
         );

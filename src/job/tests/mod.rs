@@ -243,10 +243,10 @@ fn check_claimed(seen: &Sighting) {
     let Some((_, rest)) = text.split_once("<MsgId>") else { return };
     let (id, state) = (rest.split_once('<').unwrap().0, state_dir(&seen.at_worst()));
     let catalog = state.ledger.catalog().expect("the ledger is durable");
-    let mut claims = catalog.live_claims(&[]).into_iter();
+    let mut claims = catalog.live_claims([None; 2]).all().map(Result::unwrap);
     let claim = claims.find(|claim| claim.messages.iter().any(|message| message.id == id));
     let claim = claim.expect("the claim is durable");
-    claim.usage.iter().for_each(|usage| _ = state.ledger.admits(usage, &[]).expect("the usage is durable"));
+    claim.usage.iter().for_each(|usage| state.ledger.check_usage(usage).expect("the usage is durable"));
     for index in &claim.indexes {
         let reader = index.reader(&state.disk, state.ledger.dir());
         reader
@@ -258,8 +258,8 @@ fn check_claimed(seen: &Sighting) {
 /// The state folder holds journals, locks and the ledger, and nothing else.
 fn check_tidy(machine: &Simulated) {
     let state = state_dir(machine);
-    let catalog = state.ledger.catalog().unwrap();
-    let claimed: Vec<_> = catalog.claims.iter().flat_map(|claim| claim.files()).collect();
+    let claims: Vec<_> = state.ledger.catalog().unwrap().all().map(Result::unwrap).collect();
+    let claimed: Vec<_> = claims.iter().flat_map(|claim| claim.files()).collect();
     for path in machine.files(STATE).keys().filter(|path| !path.starts_with(state.root.join("locks"))) {
         let name = path.file_name().unwrap().to_str().unwrap();
         let is_kept =

@@ -10,19 +10,21 @@ impl Reports<'_> {
     /// Notes each such pair of jobs in both their claims.
     pub(super) fn find_clashes(&self, draft: &Draft, catalog: &mut Catalog) -> Result<()> {
         let job = &draft.before.job;
-        let claim = catalog.claim(job).expect("only claims have drafts");
+        let claim = &catalog.claim(job)?.expect("only claims have drafts");
         if !draft.revives(claim) {
             return Ok(());
         }
         let revived = [self.index_revived(&draft.before, claim)?];
         let mut held = BTreeMap::new();
         // One at a time, as a screening names only one holder of each payment.
-        for other in catalog.live_claims(&[Some(job)]) {
+        for other in catalog.live_claims([Some(job), None]).all() {
+            let other = other?;
+            let (days, other) = (other.repeat_days.max(claim.repeat_days), Catalog::of(vec![other]));
             let screening = Screening {
                 ledger: self.ledger,
                 own: (&revived, self.ledger.dir()),
-                earlier: &[other],
-                days: other.repeat_days.max(claim.repeat_days),
+                earlier: other.live_claims([None; 2]),
+                days,
                 within: 0..=u64::MAX,
                 ids_are_distinct: true,
                 memory: self.screen_bytes,
@@ -31,8 +33,12 @@ impl Reports<'_> {
         }
         for (other, payments) in held {
             for (one, with) in [(job, &other), (&other, job)] {
-                *catalog.claim_mut(one).expect("it was screened").clashes.entry(with.clone()).or_default() +=
-                    payments;
+                *catalog
+                    .claim_mut(one)?
+                    .expect("it was screened")
+                    .clashes
+                    .entry(with.clone())
+                    .or_default() += payments;
             }
         }
         Ok(())

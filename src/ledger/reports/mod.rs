@@ -32,6 +32,7 @@ use reading::Reading;
 const STATUS_PREFIX: &str = "status.";
 const SCRATCH_PREFIX: &str = "scratch.";
 const MOST_WARNINGS: usize = 100;
+const MOST_JOBS_NAMED: usize = 10;
 
 pub(crate) struct Reports<'a> {
     pub ledger: &'a Ledger,
@@ -109,7 +110,8 @@ impl Reports<'_> {
                 (StatusEvent::Report(report), _) => {
                     open.take().map_or(Ok(()), |reading| self.take_report(reading, catalog, recorded))?;
                     let (claim, message) = self.answered(path, &report, catalog, recorded)?;
-                    open = Some(Reading::new(self, path, &report, claim, message)?);
+                    open = Some(Reading::new(self, path, &report, &claim, message)?);
+                    catalog.hold(claim);
                 }
                 (StatusEvent::Group(status), Some(reading)) => reading.group(status, recorded)?,
                 (StatusEvent::Block(status), Some(reading)) => reading.block(status, recorded)?,
@@ -125,42 +127,48 @@ impl Reports<'_> {
     }
 
     /// The claim that a report answers, and the number of the message in it.
-    fn answered<'c>(
+    fn answered(
         &self,
         path: &Path,
         report: &Report,
-        catalog: &'c Catalog,
+        catalog: &Catalog,
         recorded: &mut Recorded,
-    ) -> Result<(&'c Claim, usize)> {
+    ) -> Result<(Claim, usize)> {
         let id = &report.original_message_id;
-        let claims = catalog.claims.iter().filter(|claim| self.job.is_none_or(|job| claim.job == job));
-        let mut found: Vec<_> = claims
-            .filter_map(|claim| Some((claim, claim.messages.iter().position(|message| message.id == *id)?)))
-            .collect();
-        let has_count = |&(claim, message): &(&Claim, usize)| {
-            report.original_count.is_none_or(|count| count == claim.messages[message].payments)
+        let has_count = |(claim, message): &(Claim, usize)| {
+            report.original_count.is_none_or(|count| count == claim.messages[*message].payments)
         };
-        let may_be_sent = |(claim, _): &(&Claim, usize)| !claim.released || claim.answers.file.is_some();
-        let several = found.len() > 1;
-        for clue in [&has_count as &dyn Fn(&_) -> bool, &may_be_sent] {
-            if found.iter().any(clue) {
-                found.retain(clue);
+        // The claims that fit best: first by their count, then by whether they may have been sent.
+        let (mut found, mut best_fit, mut with_id) = (Vec::new(), (false, false), 0);
+        for claim in catalog.select(|text| text.may_have_message(|its| its == id.as_bytes())) {
+            let claim = claim?;
+            let message = claim.messages.iter().position(|message| message.id == *id);
+            let Some(message) = message.filter(|_| self.job.is_none_or(|job| claim.job == job)) else {
+                continue;
+            };
+            let may_be_sent = !claim.released || claim.answers.file.is_some();
+            let candidate = (claim, message);
+            let fit = (has_count(&candidate), may_be_sent);
+            if fit > best_fit {
+                (found, best_fit) = (Vec::new(), fit);
             }
+            found.extend((fit == best_fit && found.len() < MOST_JOBS_NAMED).then_some(candidate));
+            with_id += 1;
         }
         let refuse = |problem, cure| Err(refusal(path, report.line, id, problem, cure));
         match (&found[..], self.job) {
-            (&[(claim, message)], _) => {
-                if several {
+            ([(claim, message)], _) => {
+                if with_id > 1 {
                     let job = &claim.job;
                     recorded
                         .warn(format!("several jobs have the message id {id}; the report fits job {job}"));
                 }
                 if let Some(count) = report.original_count.filter(|_| !has_count(&found[0])) {
-                    let ours = claim.messages[message].payments;
+                    let ours = claim.messages[*message].payments;
                     recorded
                         .warn(format!("a report counts {count} payments in message {id}, which has {ours}"));
                 }
-                Ok((claim, message))
+                Ok(found.remove(0))
             }
             ([], Some(job)) => refuse(format!("job {job} has no message with this id"), "check --job"),
             ([], None) => refuse(
@@ -168,7 +176,7 @@ impl Reports<'_> {
                 "check --state-dir, or leave this report out",
             ),
             _ => {
-                let jobs: Vec<_> = found.iter().take(10).map(|(claim, _)| claim.job.as_str()).collect();
+                let jobs: Vec<_> = found.iter().map(|(claim, _)| claim.job.as_str()).collect();
                 let problem = format!("several jobs have this message id: {}", jobs.join(", "));
                 refuse(problem, "say which one the report answers with --job")
             }
@@ -177,7 +185,7 @@ impl Reports<'_> {
 
     fn take_report(&self, reading: Reading, catalog: &mut Catalog, recorded: &mut Recorded) -> Result<()> {
         let report = reading.finish()?;
-        let claim = catalog.claim_mut(&report.job).expect("the report was matched with it");
+        let claim = catalog.claim_mut(&report.job)?.expect("the report was matched with it");
         let draft = recorded.drafts.entry(report.job.clone()).or_insert_with(|| Draft {
             before: claim.clone(),
             is_changed: false,
@@ -193,7 +201,7 @@ impl Reports<'_> {
     fn conclude(&self, catalog: &mut Catalog, recorded: &mut Recorded) -> Result<()> {
         let Ledger { disk, dir } = self.ledger;
         for (job, draft) in &recorded.drafts {
-            let claim = catalog.claim_mut(job).expect("only claims have drafts");
+            let claim = catalog.claim_mut(job)?.expect("only claims have drafts");
             if draft.is_changed {
                 StatusFile::open(disk, dir, &draft.file_name(), Access::Read)?.file.sync()?;
             } else {
@@ -219,11 +227,10 @@ impl Reports<'_> {
         let (Ledger { disk, dir }, _lock) = (self.ledger, self.ledger.lock()?);
         // The catalog that we read must be the one that a power cut leaves.
         disk.sync_dir(dir)?;
-        let catalog = self.ledger.catalog()?;
-        let kept: std::collections::HashSet<_> = catalog.claims.iter().flat_map(Claim::files).collect();
+        let kept = self.ledger.catalog()?.names()?;
         let is_ours = |name: &str| name.starts_with(STATUS_PREFIX) || name.starts_with(SCRATCH_PREFIX);
-        let mut litter = disk.list(dir)?.into_iter().filter(|name| is_ours(name) && !kept.contains(&**name));
-        litter.try_for_each(|name| disk.remove(&dir.join(name)))
+        let litter = disk.list_where(dir, |name| is_ours(name) && !kept.has(name))?;
+        litter.iter().try_for_each(|name| disk.remove(&dir.join(name)))
     }
 
     fn pile<T: Pod>(&self, name: &str, last_key: u64) -> Result<Pile<T>> {

@@ -6,7 +6,7 @@ use super::order::{Setup, Work};
 use super::patch::Slot;
 use super::{Crew, unique};
 use crate::error::{Error, Result};
-use crate::ledger::{Claim, Findings, Index, Screening};
+use crate::ledger::{Catalog, Claim, Findings, Index, Screening};
 use crate::pipeline::Pipeline;
 use crate::pipeline::fill::share_of;
 use crate::storage::Extent;
@@ -31,11 +31,14 @@ impl Pipeline<'_> {
         written: Vec<Vec<(Slot, Extent)>>,
         indexes: &[Index],
     ) -> Result<Findings> {
+        let indexes = self.with_rejected_ids(indexes);
+        let screening = self.screening(self.not_counted_off(self.tools.earlier)?, &indexes, true);
+        let earlier = screening.overlapping().collect::<Result<_>>()?;
         let inspection = Inspection {
             drafts: drafts.into(),
             written,
-            indexes: self.with_rejected_ids(indexes),
-            earlier: self.not_counted_off(self.tools.earlier).into_iter().cloned().collect(),
+            indexes,
+            earlier,
             ids_are_distinct: self.progress.is_careful,
             run: self.crew.is_some_and(Crew::waits).then(unique),
         };
@@ -55,8 +58,9 @@ impl Pipeline<'_> {
         }
         let end = |tasks: usize| share_of(u64::MAX, tasks as u64, written.len() as u64);
         let within = end(task) + u64::from(task > 0)..=end(task + 1);
-        let earlier = Vec::from_iter(earlier);
-        let screening = Screening { within, ..self.screening(&earlier, indexes, *ids_are_distinct) };
+        let earlier = Catalog::of(earlier.clone());
+        let earlier = earlier.live_claims([None; 2]);
+        let screening = Screening { within, ..self.screening(earlier, indexes, *ids_are_distinct) };
         self.tools.pool.install(|| screening.run(&mut |_| Ok(())))
     }
 }

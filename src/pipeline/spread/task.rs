@@ -13,7 +13,7 @@ use super::{LABEL, unique};
 use crate::budget::Budget;
 use crate::document::Form;
 use crate::error::{Cause, Error, Result};
-use crate::ledger::Ledger;
+use crate::ledger::{Catalog, Ledger};
 use crate::monitor::Monitor;
 use crate::pipeline::{Inputs, Opener, Pipeline, Target, Tools};
 use crate::settings::{ByteSize, Resources};
@@ -74,6 +74,7 @@ pub(crate) fn run_task(disk: &Disk, path: &Path, task: usize, budget: Option<Bud
         index_dir: setup.ledger.clone(),
         index_name: format!("{}.{}.index", setup.job, unique()),
     };
+    let no_claims = Catalog::default();
     let tools = Tools {
         disk,
         pool,
@@ -85,7 +86,7 @@ pub(crate) fn run_task(disk: &Disk, path: &Path, task: usize, budget: Option<Bud
         target,
         inputs: inputs.as_ref(),
         ledger: &Ledger::new(disk, setup.ledger.clone()),
-        earlier: &[],
+        earlier: no_claims.live_claims([None; 2]),
     };
     let mut pipeline = Pipeline::new(tools, budget, Arc::new(Spill::shared(disk, dir.into())));
     pipeline.progress.columns.clone_from(&setup.inputs[0].columns);

@@ -93,10 +93,12 @@ impl FileSystem for Simulated {
         })
     }
 
-    fn list(&self, dir: &Path) -> io::Result<Vec<String>> {
-        self.machine().call(Call::Read, dir, |Machine { tree, .. }, _| {
+    fn list(&self, dir: &Path, each: &mut dyn FnMut(&str)) -> io::Result<()> {
+        let names: Vec<_> = self.machine().call(Call::Read, dir, |Machine { tree, .. }, _| {
             Ok(tree.names(tree.find(dir)?)?.keys().cloned().collect())
-        })
+        })?;
+        names.iter().for_each(|name| each(name));
+        Ok(())
     }
 
     fn create_dir(&self, dir: &Path) -> io::Result<()> {
@@ -113,11 +115,9 @@ impl FileSystem for Simulated {
     }
 
     fn remove_dir(&self, dir: &Path) -> io::Result<()> {
-        if self.list(dir)?.is_empty() {
-            self.remove_file(dir)
-        } else {
-            Err(ErrorKind::DirectoryNotEmpty.into())
-        }
+        let mut is_empty = true;
+        self.list(dir, &mut |_| is_empty = false)?;
+        if is_empty { self.remove_file(dir) } else { Err(ErrorKind::DirectoryNotEmpty.into()) }
     }
 
     fn remove_file(&self, path: &Path) -> io::Result<()> {
