@@ -126,7 +126,7 @@ impl Index {
 
     pub fn reader<'a>(&'a self, disk: &Disk, dir: &Path) -> Result<IndexReader<'a>> {
         let file = disk.open(&dir.join(&self.name), Access::Read)?;
-        Ok(IndexReader { index: self, file, directory: Vec::new(), entries: Vec::new() })
+        Ok(IndexReader { index: self, file, directory: Vec::new(), first_bucket: 0, entries: Vec::new() })
     }
 }
 
@@ -140,7 +140,9 @@ pub(super) fn ranges(entries: u64, most: u64) -> Vec<RangeInclusive<u64>> {
 pub(crate) struct IndexReader<'a> {
     index: &'a Index,
     file: File,
+    /// The ends and checksums of one slab's buckets, from `first_bucket` on.
     directory: Vec<[u32; 2]>,
+    first_bucket: usize,
     entries: Vec<Entry>,
 }
 
@@ -172,11 +174,17 @@ impl IndexReader<'_> {
         few: Option<BTreeSet<u64>>,
         mut each: impl FnMut(&Entry) -> Result<()>,
     ) -> Result<()> {
-        self.index.slabs().try_for_each(|slab| match &few {
-            Some(few) if slab.is_large_for(few.len(), range) => {
-                few.iter().try_for_each(|&one| self.visit_slab(slab, &(one..=one), &mut each))
+        /// Reading this many more places of the directory costs about as much as another call.
+        const BUCKETS_A_CALL: usize = 256;
+        self.index.slabs().try_for_each(|slab| {
+            let Some(few) = few.as_ref().filter(|few| slab.is_large_for(few.len(), range)) else {
+                return self.visit_slab(slab, range, &mut each);
+            };
+            if slab.buckets_in(range) > few.len() * BUCKETS_A_CALL {
+                return few.iter().try_for_each(|&one| self.visit_slab(slab, &(one..=one), &mut each));
             }
-            _ => self.visit_slab(slab, range, &mut each),
+            self.read_directory(slab, range)?;
+            few.range(range.clone()).try_for_each(|&one| self.visit_buckets(slab, &(one..=one), &mut each))
         })
     }
 
@@ -184,16 +192,33 @@ impl IndexReader<'_> {
         &mut self,
         slab: Slab,
         range: &RangeInclusive<u64>,
+        each: impl FnMut(&Entry) -> Result<()>,
+    ) -> Result<()> {
+        self.read_directory(slab, range)?;
+        self.visit_buckets(slab, range, each)
+    }
+
+    fn read_directory(&mut self, slab: Slab, range: &RangeInclusive<u64>) -> Result<()> {
+        // A bucket starts where the one before it ends.
+        self.first_bucket = slab.bucket(*range.start()).saturating_sub(1);
+        self.directory.resize(slab.bucket(*range.end()) + 1 - self.first_bucket, [0; 2]);
+        let offset = slab.offset + 8 * self.first_bucket as u64;
+        self.file.read_at(bytemuck::cast_slice_mut(&mut self.directory), offset)
+    }
+
+    /// The range must lie within that of the directory which was read last.
+    fn visit_buckets(
+        &mut self,
+        slab: Slab,
+        range: &RangeInclusive<u64>,
         mut each: impl FnMut(&Entry) -> Result<()>,
     ) -> Result<()> {
         const READ_ENTRIES: u32 = 4096;
-        let Self { index, file, directory, entries } = self;
+        let Self { index, file, directory, first_bucket, entries } = self;
         let damaged = || Error::damage(file.path(), "a checksum is wrong");
-        // A bucket starts where the one before it ends.
         let first = slab.bucket(*range.start());
         let before = first.min(1);
-        directory.resize(before + slab.buckets_in(range), [0; 2]);
-        file.read_at(bytemuck::cast_slice_mut(directory), slab.offset + 8 * (first - before) as u64)?;
+        let directory = &directory[first - before - *first_bucket..][..before + slab.buckets_in(range)];
         let mut next = if before == 0 { 0 } else { directory[0][0] };
         let last_end = directory[directory.len() - 1][0];
         let mut loaded = next..next;
@@ -313,5 +338,41 @@ impl IndexWriter {
         self.index.slabs.push(slab.entries);
         self.index.days = Some(days);
         Ok(&self.index)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::storage::simulated::Simulated;
+
+    #[test]
+    fn a_look_up_finds_what_a_plain_search_does() {
+        let (mut rng, disk, dir) =
+            (fastrand::Rng::with_seed(1), Simulated::new(1, &["/s"]).disk(), Path::new("/s"));
+        let entry = |line| {
+            let mut entry = Entry::zeroed();
+            (entry.fingerprint, entry.line) = (xxhash_rust::xxh3::xxh3_64(&u32::to_le_bytes(line / 2)), line);
+            entry
+        };
+        let entries: Vec<_> = (0..75_000).map(entry).collect();
+        let mut writer = IndexWriter::open(&disk, dir, Index::new("index".into()), 70_001, false).unwrap();
+        writer.extend(&entries).unwrap();
+        let mut reader = writer.flush().unwrap().reader(&disk, dir).unwrap();
+        // The large slab is read with a call for each place of its directory, with one for all, and whole.
+        for (count, cuts) in [(1, 1), (3, 1), (20, 1), (20, 4), (900, 2)] {
+            let wanted: BTreeSet<_> = (0..count).map(|_| entry(rng.u32(..80_000)).fingerprint).collect();
+            let mut found = BTreeSet::new();
+            for range in ranges(cuts, 1) {
+                let few = Some(wanted.range(range.clone()).copied().collect());
+                let note = |entry: &Entry| {
+                    assert!(!wanted.contains(&entry.fingerprint) || found.insert(entry.line), "found twice");
+                    Ok(())
+                };
+                reader.look_up(&range, few, note).unwrap();
+            }
+            let plain = entries.iter().filter(|entry| wanted.contains(&entry.fingerprint));
+            assert_eq!(found, plain.map(|entry| entry.line).collect());
+        }
     }
 }

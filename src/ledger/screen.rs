@@ -169,7 +169,12 @@ impl Screening<'_> {
         let slabs = indexes.map(Index::slab_count).sum::<usize>() + kept.map_or(MOST_KEPT_CLAIMS, |_| 0);
         let most = (self.memory / (3 * size_of::<Slot>() + size_of::<Hold>())).max(1) as u64;
         let range_entries = (slabs as u64 * 512).max(CACHED_ENTRIES).min(most);
-        let ranges = ranges(self.own.0.iter().map(Index::entries).sum(), range_entries);
+        // A small job's time goes into looking its payments up in each slab, so all threads take some.
+        let entries: u64 = self.own.0.iter().map(Index::entries).sum();
+        let has_large =
+            kept.into_iter().flatten().flat_map(|claim| &claim.indexes).any(|it| it.slab_count() > 1);
+        let sharers = if has_large { rayon::current_num_threads() as u64 } else { 1 };
+        let ranges = ranges(entries, range_entries.min(entries.div_ceil(sharers).max(1)));
 
         let (id_may_repeat, findings) = (AtomicBool::new(false), Mutex::new((Findings::default(), on_held)));
         ranges.par_iter().try_for_each_init(<(HashTable<_>, Vec<_>)>::default, |(table, holds), range| {
