@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::{self, Write};
 use std::io;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -44,6 +45,8 @@ pub(crate) enum Cause {
     Damage,
     /// A write would pass `--disk`.
     OverCap,
+    /// `--memory` is too small for this input.
+    Memory,
     /// The quick way through a job has met something that only the careful way can judge.
     Doubt,
     /// Another job has taken what this one counted on of a limit, before either saw the other.
@@ -59,6 +62,15 @@ impl Cause {
     }
 }
 
+/// Words of a message that are for a person who can run the job's command again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Advice {
+    /// A line on how to go on with the job after a failure.
+    Resume,
+    /// The choice for a job that has published nothing. It completes "run ...".
+    RetryOrVoid,
+}
+
 /// Why a call failed: a kind, a message with the cure, and the bad rows if there are any.
 #[derive(Clone, Debug)]
 pub struct Error(Box<Details>);
@@ -68,6 +80,8 @@ struct Details {
     kind: ErrorKind,
     cause: Cause,
     message: String,
+    /// Which bytes of the message they are.
+    advice: Option<(Advice, Range<usize>)>,
     faults: Faults,
     /// The file that is damaged, or on which a system call has failed.
     path: Option<PathBuf>,
@@ -79,6 +93,7 @@ impl Error {
             kind,
             cause,
             message: message.into(),
+            advice: None,
             faults: Faults::default(),
             path: None,
         }))
@@ -98,6 +113,11 @@ impl Error {
 
     pub(crate) fn decision(message: impl Into<String>) -> Self {
         Self::new(ErrorKind::Decision, Cause::Other, message)
+    }
+
+    /// The message names `--memory` as the cure.
+    pub(crate) fn memory(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Usage, Cause::Memory, message)
     }
 
     /// A failed system call. `action` completes "cannot ...", as in "read".
@@ -132,6 +152,28 @@ impl Error {
     pub(crate) fn and(mut self, sentence: impl fmt::Display) -> Self {
         let _ = write!(self.0.message, "\n{sentence}");
         self
+    }
+
+    /// Appends the words as they are, and marks them for [`Self::restated`].
+    pub(crate) fn advising(mut self, advice: Advice, words: &str) -> Self {
+        let start = self.0.message.len();
+        self.0.message.push_str(words);
+        self.0.advice = Some((advice, start..self.0.message.len()));
+        self
+    }
+
+    /// The same error with other words in the place of this advice, if it has any.
+    pub(crate) fn restated(mut self, advice: Advice, words: &str) -> Self {
+        if let Some((_, place)) = self.0.advice.take_if(|(its, _)| *its == advice) {
+            self.0.message.replace_range(place, words);
+        }
+        self
+    }
+
+    /// Whether more `--memory` or `--disk` would cure it.
+    pub(crate) fn lacks_room(&self) -> bool {
+        matches!(self.0.cause, Cause::Memory | Cause::OverCap)
+            || self.0.faults.by_kind.contains_key(Fault::MEMORY)
     }
 
     pub(crate) fn with_kind(mut self, kind: ErrorKind) -> Self {
@@ -201,6 +243,8 @@ pub struct Fault {
 }
 
 impl Fault {
+    /// The kind of a file that needs more `--memory`.
+    pub(crate) const MEMORY: &str = "memory";
     /// A longer value is shown by its start.
     const SHOWN_CHARS: usize = 160;
 

@@ -167,7 +167,7 @@ impl<R: Read> Read for Zstd<R> {
                 return error;
             }
             let problem = "the file was compressed with a window that is too large for the memory given";
-            Flaw::new("memory", problem, "raise --memory, or unpack the file first").into()
+            Flaw::new(crate::error::Fault::MEMORY, problem, "raise --memory, or unpack the file first").into()
         })
     }
 }

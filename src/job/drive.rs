@@ -9,7 +9,7 @@ use super::state::State;
 use super::state_dir::StateDir;
 use super::workshop::{Bound, Workshop};
 use super::{Summary, operate};
-use crate::error::{Cause, Error, ErrorKind, Result};
+use crate::error::{Advice, Cause, Error, ErrorKind, Result};
 use crate::ledger::Catalog;
 use crate::pipeline::{Checkpoint, Made, Pipeline, Target, Tools};
 use crate::storage::Background;
@@ -115,10 +115,11 @@ fn record_failure(job: &mut Job, error: Error, progress: u64) -> Error {
         let _ = job.record(Step::Failed { message: error.message().into(), progress });
     }
     let id = &job.id;
-    error.and(match job.state() {
+    let line = match job.state() {
         State::NeedsReview => format!(
             "That is the third failure with no progress. Mend the cause, then run `paysort jobs retry {id}`."
         ),
         _ => format!("The same command resumes job {id}."),
-    })
+    };
+    error.advising(Advice::Resume, &format!("\n{line}"))
 }

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::command::Command;
 use super::state::Condition;
 use super::{Action, Decision, DocumentInfo, State, Summary};
-use crate::error::{Cause, Error, Result};
+use crate::error::{Advice, Cause, Error, Result};
 use crate::ledger::{Index, Usage};
 use crate::pipeline::{Header, Mark};
 use crate::settings::Resources;
@@ -110,11 +110,6 @@ struct Record {
 impl Stored for Record {
     const NAME: &'static str = "paysort-job";
     const VERSION: u32 = 1;
-}
-
-/// The choice for a job that is known to have published nothing.
-pub(crate) fn retry_or_void(id: &str) -> String {
-    format!("`paysort jobs retry {id}` to publish it, or `paysort jobs void {id}` to give it up")
 }
 
 pub(crate) struct Job {
@@ -287,24 +282,27 @@ impl Job {
     /// The error that asks a person to decide on this job.
     pub fn review_error(&self) -> Error {
         let (id, why) = (&self.id, self.condition().trouble.unwrap_or_default());
-        let go_on = match self.published_parts() {
-            Some(parts) => format!(
-                "`paysort jobs retry {id}` to publish it\nThe job has published {parts} already, so do not build its input anew."
-            ),
-            None => retry_or_void(id),
-        };
-        Error::decision(match self.steps().next_back() {
+        let question = match self.steps().next_back() {
             Some(Step::Doubted { .. }) => format!(
                 "job {id} needs review: {why}\n\
                  Ask whoever uploads, or the bank, whether it has that message. Then:\n\
                  - it has: run `paysort jobs accept {id}`\n\
-                 - it has not: run {go_on}"
+                 - it has not: run "
             ),
             _ => format!(
                 "job {id} needs review: it failed {MOST_FAILURES} times in a row with no progress: {why}\n\
-                 Mend the cause and run {go_on}"
+                 Mend the cause and run "
             ),
-        })
+        };
+        let retry = format!("`paysort jobs retry {id}` to publish it");
+        match self.published_parts() {
+            Some(parts) => Error::decision(question + &retry)
+                .and(format!("The job has published {parts} already, so do not build its input anew.")),
+            None => Error::decision(question).advising(
+                Advice::RetryOrVoid,
+                &format!("{retry}, or `paysort jobs void {id}` to give it up"),
+            ),
+        }
     }
 
     /// Whether the last step is a doubt about a document, which finding the document can still clear.

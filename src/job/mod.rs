@@ -37,7 +37,7 @@ pub use clean::Cleaned;
 pub use confirm::Confirmed;
 pub use export::{Export, Exported};
 pub(crate) use finder::Finder;
-pub(crate) use history::{Sealed, Start, retry_or_void};
+pub(crate) use history::{Sealed, Start};
 pub use operate::{JobInfo, Jobs};
 pub(crate) use outputs::{manifest_path, part_path};
 pub use spool::{Input, RowWriter};

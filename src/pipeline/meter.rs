@@ -146,7 +146,7 @@ impl Pipeline<'_> {
     fn lacks_memory(&self, bytes: usize, what: &str) -> Error {
         let needed = (self.budget.memory + bytes / PERCENT * 100).div_ceil(16 << 20) * 17;
         let memory = ByteSize(self.budget.memory as u64);
-        Error::usage(format!(
+        Error::memory(format!(
             "the {what} of --limits do not fit in {memory}: this job needs --memory {needed}MiB"
         ))
     }

@@ -108,7 +108,7 @@ impl Planner<'_> {
     fn open_part(&mut self, payment_bytes: u64) -> Result<()> {
         if self.parts.len() == self.most_parts {
             let needed = ByteSize((self.most_parts * MEMORY_OF_A_PART * 2) as u64);
-            return Err(Error::usage(format!(
+            return Err(Error::memory(format!(
                 "the job would make more than {} documents: allow larger ones, or give it --memory {needed} for twice as many",
                 self.most_parts
             )));

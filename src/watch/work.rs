@@ -13,7 +13,7 @@ use super::folders::Folders;
 use super::inbox::Content;
 use super::lanes::Lane;
 use super::news::{News, WatchEvent, loggable};
-use super::reason::{lacks_room, reason};
+use super::reason::reason;
 use super::ticket::Ticket;
 use crate::error::{Cause, Error, ErrorKind, Result};
 use crate::job::{Build, Input, Jobs};
@@ -162,7 +162,7 @@ impl Worker<'_> {
     }
 
     fn is_outgrown(&self, ticket: &Ticket, error: &Error) -> bool {
-        !self.lane.is_largest() && !ticket.is_held() && lacks_room(error)
+        !self.lane.is_largest() && !ticket.is_held() && error.lacks_room()
     }
 
     fn succeed(&self, ticket: &Ticket, Success { summary, event }: Success) -> Result<Ending> {

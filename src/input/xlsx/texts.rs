@@ -109,7 +109,7 @@ impl Texts {
                 if size_of_val(&spill.blocks[..]) > opening.memory / 4 {
                     let cure = "raise --memory, or save the sheet as CSV";
                     return Err(Flaw::new(
-                        "memory",
+                        crate::error::Fault::MEMORY,
                         "the workbook has too much text for the memory given",
                         cure,
                     )

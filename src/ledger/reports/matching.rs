@@ -50,7 +50,7 @@ impl<'a> Mentions<'a> {
         // Matching takes two bits for each payment, and gets an eighth of the memory.
         let most = (self.reports.memory as u64 / 2).min(u32::MAX.into());
         if number >= most {
-            return Err(Error::usage(format!(
+            return Err(Error::memory(format!(
                 "{} lists more than {most} payments: give --memory {} for twice as many",
                 self.path.display(),
                 ByteSize(4 * most)
