@@ -10,9 +10,9 @@ use std::time::{Duration, Instant};
 
 use super::folders::Folders;
 use super::inbox::{Arrival, Inbox};
-use super::lanes::Lane;
+use super::lanes::JobLane;
+use super::live::{LiveSettings, Sources};
 use super::news::{News, WatchEvent, Watched};
-use super::rules::{Rules, Sources};
 use super::ticket::{Terms, Ticket};
 use super::work::{Ending, Worker};
 use super::{Watch, WatchOptions};
@@ -60,7 +60,7 @@ struct Dispatcher<'a> {
     is_busy: Vec<bool>,
     sender: Sender<Finished>,
     inbox: Inbox<'a>,
-    rules: Rules<'a>,
+    live: LiveSettings<'a>,
     open: Vec<Open>,
     next_cleaning: Instant,
     has_cleaned: bool,
@@ -73,7 +73,7 @@ pub(super) fn run(Watch { options, config, listener, stop }: Watch) -> Result<Wa
     }
     return_freed_memory();
     let sources = Sources::look(&config)?;
-    let lanes = Lane::divide(&sources.config.resources)?;
+    let lanes = JobLane::divide(&sources.config.resources)?;
     let folders = &Folders::open(&options)?;
     if let Some(path) = &options.metrics
         && crate::storage::parent(path).canonicalize().is_ok_and(|dir| dir == folders.inbox)
@@ -102,7 +102,7 @@ pub(super) fn run(Watch { options, config, listener, stop }: Watch) -> Result<Wa
         is_busy: vec![false; lanes.len()],
         sender,
         inbox: Inbox::new(&folders.inbox, options, news),
-        rules: Rules::new(config, sources, folders, state_dir)?,
+        live: LiveSettings::new(config, sources, folders, state_dir)?,
         open: tickets.into_iter().map(|ticket| Open { ticket: ticket.into(), pause: at_once }).collect(),
         next_cleaning: Instant::now() + CLEAN_INTERVAL,
         has_cleaned: false,
@@ -146,7 +146,7 @@ impl<'a> Dispatcher<'a> {
         while !stop.load(Ordering::Relaxed) {
             let start = Instant::now();
             if start >= next_scan {
-                self.rules.refresh(quiet, self.news);
+                self.live.refresh(quiet, self.news);
                 let has_ticket = |name: &OsStr| self.open.iter().any(|open| open.ticket.name == name);
                 self.inbox.scan(has_ticket)?;
                 if self.options.once && self.is_idle() && self.has_cleaned {
@@ -183,7 +183,7 @@ impl<'a> Dispatcher<'a> {
         let ticket = if self.is_time_to_clean() {
             (self.next_cleaning, self.has_cleaned) = (Instant::now() + CLEAN_INTERVAL, true);
             if self.open.is_empty() {
-                let forgotten = self.rules.forget_old_limits(self.options.clean_after);
+                let forgotten = self.live.forget_old_limits(self.options.clean_after);
                 forgotten.unwrap_or_else(|error| self.news.trouble("clean up", &error));
             }
             None
@@ -217,13 +217,13 @@ impl<'a> Dispatcher<'a> {
             return Ok(Some(open.ticket.clone()));
         }
         let is_stuck = self.open.iter().any(|open| open.ticket.lane == lane);
-        if is_stuck || self.rules.are_changing(self.options.quiet) {
+        if is_stuck || self.live.are_changing(self.options.quiet) {
             return Ok(None);
         }
         let Some(arrival) = self.inbox.next(|arrival| self.workers[lane].lane.takes(arrival)) else {
             return Ok(None);
         };
-        let settings = &self.rules.settings;
+        let settings = &self.live.settings;
         let is_promised = |document: &Path| self.open.iter().any(|open| open.ticket.output == document);
         let outputs = self.folders.outputs(&arrival.name, settings.rejects.as_deref(), is_promised)?;
         let (desk, marker) = (&self.folders.desk, self.options.marker.as_deref());

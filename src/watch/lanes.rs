@@ -17,7 +17,7 @@ const SMALL_FILE: u64 = 1 << 20;
 const MEDIUM_FILE: u64 = 64 << 20;
 
 #[derive(Clone, Debug)]
-pub(super) struct Lane {
+pub(super) struct JobLane {
     /// The greatest [`Arrival::weight`] that it takes.
     pub heaviest: u64,
     pub memory: usize,
@@ -25,7 +25,7 @@ pub(super) struct Lane {
     pub resources: Resources,
 }
 
-impl Lane {
+impl JobLane {
     /// From the smallest on.
     pub fn divide(resources: &Resources) -> Result<Vec<Self>> {
         let whole = Budget::new(resources)?;
@@ -67,7 +67,7 @@ mod tests {
         for mib in (32..600).chain([4096, 65536]) {
             let (memory, disk) = (Some(ByteSize(mib << 20)), Some(ByteSize(1_000_003)));
             let resources = Resources { memory, disk, ..Resources::default() };
-            let lanes = Lane::divide(&resources).unwrap();
+            let lanes = JobLane::divide(&resources).unwrap();
             let all = Budget::new(&resources).unwrap().divisible_bytes();
             assert_eq!(lanes.iter().map(|lane| lane.memory).sum::<usize>() + WATCHER_BYTES, all);
             assert!(lanes.iter().map(|lane| lane.resources.disk.unwrap().0).sum::<u64>() <= 1_000_003);

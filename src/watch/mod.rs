@@ -3,19 +3,19 @@
 //! ```text
 //! inbox ──► dispatch ──► ticket ──► work ──────► folders
 //! which are  gives each   fixes its  builds or    files it under
-//! whole      a lane       rules      confirms it  done or failed
+//! whole      a lane       settings   confirms it  done or failed
 //! ```
 //!
-//! `lanes` divides memory and disk, `rules` keeps the config in force, `news` tells what happens, and
+//! `lanes` divides memory and disk, `live` keeps the config in force, `news` tells what happens, and
 //! `reason` why a file has failed. Why each input gives exactly one document is told in `ticket`.
 
 mod dispatch;
 mod folders;
 mod inbox;
 mod lanes;
+mod live;
 mod news;
 mod reason;
-mod rules;
 mod ticket;
 mod work;
 
@@ -98,7 +98,7 @@ impl WatchOptions {
 #[must_use]
 pub struct Watch {
     options: WatchOptions,
-    config: rules::Load,
+    config: live::Load,
     listener: news::Listener,
     stop: Arc<AtomicBool>,
 }

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::WatchOptions;
 use super::folders::Folders;
 use super::inbox::Content;
-use super::lanes::Lane;
+use super::lanes::JobLane;
 use super::news::{News, WatchEvent, loggable};
 use super::reason::reason;
 use super::ticket::Ticket;
@@ -36,7 +36,7 @@ pub(super) struct Worker<'a> {
     pub options: &'a WatchOptions,
     pub folders: &'a Folders,
     pub news: &'a News,
-    pub lane: &'a Lane,
+    pub lane: &'a JobLane,
     pub stop: &'a Arc<AtomicBool>,
 }
 

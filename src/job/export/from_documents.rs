@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use jiff::civil::Date;
 
 use super::selection::{Order, Selection};
-use super::{Exporter, Sheet};
+use super::{ExportFile, Exporter};
 use crate::document::place_of_instruction_id;
 use crate::document::read::{PainEvent, PainReader};
 use crate::error::Result;
@@ -70,14 +70,14 @@ impl Exporter<'_> {
         files.map(|(file, extent)| self.finder.by_content(extent, std::slice::from_ref(&file.path))).collect()
     }
 
-    pub(super) fn read_documents(&self, documents: &[PathBuf]) -> Result<Sheet> {
+    pub(super) fn read_documents(&self, documents: &[PathBuf]) -> Result<ExportFile> {
         let command = &self.job.start().command;
         let (settings, names) = (&command.settings, command.inputs.iter().map(|input| input.name.clone()));
         let columns = columns(PainReader::open(&documents[0])?.columns(), settings);
         let headers = columns.iter().map(|column| column.header.clone()).collect();
         let mut selection = Selection::new(self, Order::Place)?;
         let layout = Rejects::with_columns(names, headers, settings.delimiter);
-        let mut sheet = Sheet::new(self.output, &layout, &selection)?;
+        let mut export_file = ExportFile::new(self.output, &layout, &selection)?;
         let (mut places, mut row) = (0..=u32::MAX, OwnedRow::default());
         for document in documents {
             PainReader::open(document)?.for_each(|event| {
@@ -89,9 +89,9 @@ impl Exporter<'_> {
                     columns.iter().map(|column| column.cell(&payment.row(), settings)).collect();
                 let (input, line) = self.sealed.read.locate(selected.line);
                 row.fill(line, cells.iter().map(|cell| (cell.as_str(), CellKind::Text)));
-                sheet.push(&layout, input, &row.row(), &selected)
+                export_file.push(&layout, input, &row.row(), &selected)
             })?;
         }
-        Ok(sheet)
+        Ok(export_file)
     }
 }

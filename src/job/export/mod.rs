@@ -82,8 +82,8 @@ impl Jobs {
         let scratch =
             PrivateFolder::new(&self.state.disk, &self.state.work_root(&host.resources)?, "export")?;
         let exporter = Exporter { host: &host, job: &job, sealed, claim, export, finder, output, scratch };
-        let (sheet, from_input) = match exporter.read_inputs() {
-            Ok(sheet) => (sheet, true),
+        let (export_file, from_input) = match exporter.read_inputs() {
+            Ok(export_file) => (export_file, true),
             Err(why) if is_machines(&why) => return Err(why),
             Err(why) => {
                 let Some(documents) = exporter.find_documents()? else {
@@ -101,7 +101,7 @@ impl Jobs {
                 (exporter.read_documents(&documents)?, false)
             }
         };
-        let payments = sheet.publish(&exporter)?;
+        let payments = export_file.publish(&exporter)?;
         Ok(Exported {
             job: id.into(),
             path: output.into(),
@@ -148,7 +148,7 @@ fn flags(settings: &Settings) -> Vec<String> {
 
 impl Exporter<'_> {
     /// The error is that of the likeliest files.
-    fn read_inputs(&self) -> Result<Sheet> {
+    fn read_inputs(&self) -> Result<ExportFile> {
         let (command, mut first_error) = (&self.job.start().command, None);
         for files in self.finder.inputs(command) {
             match self.read_files(&files) {
@@ -160,7 +160,7 @@ impl Exporter<'_> {
         Err(first_error.unwrap_or_else(|| Error::data(format!("the input {} is gone", names.join(" or ")))))
     }
 
-    fn read_files(&self, files: &[Named]) -> Result<Sheet> {
+    fn read_files(&self, files: &[Named]) -> Result<ExportFile> {
         let (Host { pool, monitor, budget, .. }, start) = (self.host, self.job.start());
         let settings = &start.command.settings;
         let changed = || {
@@ -173,9 +173,9 @@ impl Exporter<'_> {
         let opener = Opener { form: &form, settings, budget: *budget, scratch: self.scratch.path().into() };
         let inputs = pool.install(|| Inputs::bind(files, opener)).map_err(or_changed)?;
         let layout = Rejects::new(&inputs, settings.decimal);
-        let mut sheet = Sheet::new(self.output, &layout, &selection)?;
+        let mut export_file = ExportFile::new(self.output, &layout, &selection)?;
         let digest = inputs.visit_rows(pool, monitor, |Placed { input, line, row }| {
-            selection.take(line)?.map_or(Ok(()), |selected| sheet.push(&layout, input, row, &selected))
+            selection.take(line)?.map_or(Ok(()), |selected| export_file.push(&layout, input, row, &selected))
         });
         let (digest, read) = (digest.map_err(or_changed)?, &self.sealed.read);
         // The tasks of a cluster have cut the input elsewhere, so their digest is another.
@@ -183,19 +183,19 @@ impl Exporter<'_> {
             true => inputs.still_reach(read, pool, monitor).map_err(or_changed)?,
             false => digest == read.digest,
         };
-        if is_same { inputs.check_untouched().map(|()| sheet) } else { Err(changed()) }
+        if is_same { inputs.check_untouched().map(|()| export_file) } else { Err(changed()) }
     }
 }
 
 /// The file while it is written, under a hidden name.
-struct Sheet {
+struct ExportFile {
     file: BufWriter<NamedTempFile>,
     row: Vec<u8>,
     rows: u64,
     expected: u64,
 }
 
-impl Sheet {
+impl ExportFile {
     fn new(output: &Path, layout: &Rejects, selection: &Selection) -> Result<Self> {
         let (private, folder) = (std::fs::Permissions::from_mode(0o600), parent(output));
         let file = tempfile::Builder::new()
@@ -206,8 +206,8 @@ impl Sheet {
         let file = file.map_err(|error| Error::io("create a file in", folder, &error))?;
         let (file, row) =
             (BufWriter::with_capacity(256 << 10, file), layout.header(&["paysort_status", "paysort_reason"]));
-        let mut sheet = Self { file, row, rows: 0, expected: selection.payments };
-        sheet.write_row().map(|()| sheet)
+        let mut export_file = Self { file, row, rows: 0, expected: selection.payments };
+        export_file.write_row().map(|()| export_file)
     }
 
     fn push(&mut self, layout: &Rejects, input: usize, row: &Row, selected: &Selected) -> Result<()> {

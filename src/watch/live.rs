@@ -47,7 +47,7 @@ struct Change {
     quiet_since: Instant,
 }
 
-pub(super) struct Rules<'a> {
+pub(super) struct LiveSettings<'a> {
     load: Load,
     folders: &'a Folders,
     state_dir: &'a Path,
@@ -57,13 +57,13 @@ pub(super) struct Rules<'a> {
     change: Option<Change>,
 }
 
-impl<'a> Rules<'a> {
+impl<'a> LiveSettings<'a> {
     pub fn new(load: Load, first: Sources, folders: &'a Folders, state_dir: &'a Path) -> Result<Self> {
         let (resources, settings) = (first.config.resources.clone(), Settings::default());
-        let mut rules =
+        let mut live =
             Self { load, folders, state_dir, resources, settings, seen: Ok(first.clone()), change: None };
-        rules.settings = rules.admit(&first)?;
-        Ok(rules)
+        live.settings = live.admit(&first)?;
+        Ok(live)
     }
 
     /// Whether new jobs should wait a moment for a change.
