@@ -24,6 +24,7 @@ pub fn sample_config(input: impl AsRef<Path>, settings: &Settings) -> Result<Str
         settings,
         budget: Budget::new(&Resources::default())?,
         scratch: std::env::temp_dir(),
+        scratch_cap: None,
     };
     let source = opener.open(path, &name)?;
     let (mut found, dialect) = (settings.clone(), source.dialect());

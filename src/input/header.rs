@@ -2,6 +2,7 @@
 
 /// The header is among this many rows that are not empty.
 const SEARCHED_ROWS: usize = 50;
+pub(crate) const SHORTEST_IBAN: usize = 15;
 
 /// How much a row looks like the header.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -48,11 +49,16 @@ impl Likeness {
 
 fn looks_like_iban(cell: &str) -> bool {
     let compact: Vec<_> = cell.bytes().filter(|&byte| byte != b' ').take(35).collect();
-    (15..=34).contains(&compact.len())
-        && compact[..2].iter().all(u8::is_ascii_alphabetic)
-        && compact[2..4].iter().all(u8::is_ascii_digit)
-        && compact.iter().all(u8::is_ascii_alphanumeric)
-        && compact.iter().filter(|byte| byte.is_ascii_digit()).count() >= 8
+    has_shape_of_iban(&compact, 8)
+}
+
+/// Whether a text with no spaces may be an IBAN or its start, however mistyped.
+pub(crate) fn has_shape_of_iban(text: &[u8], least_digits: usize) -> bool {
+    (SHORTEST_IBAN..=34).contains(&text.len())
+        && text[..2].iter().all(u8::is_ascii_alphabetic)
+        && text[2..4].iter().all(u8::is_ascii_digit)
+        && text.iter().all(u8::is_ascii_alphanumeric)
+        && text.iter().filter(|byte| byte.is_ascii_digit()).count() >= least_digits
 }
 
 /// Is shown the rows that are not empty, from the top.

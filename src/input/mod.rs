@@ -22,6 +22,7 @@ mod xlsx;
 
 pub(crate) use chunk::{CHUNK_BYTES, CHUNK_ROWS, Chunk};
 pub(crate) use file::{InputFile, Stamp, is_pipe, read_error};
+pub(crate) use header::{SHORTEST_IBAN, has_shape_of_iban};
 pub(crate) use row::{CellKind, Defect, OwnedRow, Placed, Row};
 pub(crate) use source::{Decoder, Dialect, Kind, Opening, Source, Span};
 pub(crate) use stream::{Stream, is_packed};

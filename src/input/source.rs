@@ -12,7 +12,7 @@ pub(crate) use span::Span;
 use super::csv::{Csv, Layout};
 use super::file::InputFile;
 use super::json::{self, Keys, Lines};
-use super::lines::Cutter;
+use super::lines::{Cutter, Found, after_break};
 use super::text::Text;
 use super::xlsx::{self, Sheet, SheetCutter, Table};
 use super::{CHUNK_BYTES, Chunk, OwnedRow, Row, foreign};
@@ -33,6 +33,8 @@ pub(crate) struct Opening<'a> {
     pub memory: usize,
     /// A private folder for what does not fit in `memory`; it is made when needed.
     pub scratch: &'a Path,
+    /// What `--disk` leaves for that.
+    pub scratch_cap: Option<u64>,
     /// [`CHUNK_BYTES`], except in tests.
     pub chunk_bytes: usize,
     /// Whether a cell is a header that the job looks for.
@@ -76,6 +78,8 @@ pub(crate) struct Source {
     dialect: Dialect,
     decoder: Decoder,
     chunks: Chunks,
+    /// Starts the chunks from the first row.
+    cut: Box<dyn Fn() -> Result<Chunks> + Send + Sync>,
     /// A hash of all that gives the bytes of a chunk their meaning.
     context: u128,
     /// Of a text: the offset and the line of its first row.
@@ -124,6 +128,21 @@ impl Decoder {
             Format::Sheet(sheet) => sheet.decode(chunk, each),
         }
     }
+
+    /// Makes a chunk of another's last `count` rows, empty ones too. Their lines come out too low.
+    pub fn copy_last_rows(&self, chunk: &Chunk, count: usize, copy: &mut Chunk) {
+        let (before, last) = chunk.ends.split_at(chunk.ends.len().saturating_sub(count));
+        let start = before.last().map_or(0, |&end| match self.format {
+            Format::Sheet(_) => end as usize,
+            _ => after_break(&chunk.buffer, (end & !Found::MARK) as usize),
+        });
+        let rows = &chunk.buffer[start..chunk.length];
+        copy.truncate(rows.len());
+        copy.buffer[..rows.len()].copy_from_slice(rows);
+        copy.ends.clear();
+        copy.ends.extend(last.iter().map(|end| end - start as u32));
+        copy.lines = chunk.lines();
+    }
 }
 
 impl Source {
@@ -150,29 +169,32 @@ impl Source {
                 dialect,
                 Format::Sheet(sheet.clone()),
                 opening,
-                |chunk_bytes| Ok(Chunks::Sheet(Box::new(SheetCutter::new(&sheet, chunk_bytes)?))),
+                move |_, chunk_bytes| Ok(Chunks::Sheet(Box::new(SheetCutter::new(&sheet, chunk_bytes)?))),
             );
         }
-        let text = Text::open(&file, opening)?;
-        foreign::refuse(&text.head).map_err(|flaw| flaw.at(name, 1))?;
+        let (text, head) = Text::open(&file, opening)?;
+        foreign::refuse(&head).map_err(|flaw| flaw.at(name, 1))?;
         let dialect =
             Dialect { encoding: text.encoding(), is_compressed: text.is_compressed, ..Dialect::default() };
-        if json::is_json_lines(&text.head) {
-            let cutter = |chunk_bytes| Ok(Cutter::new(&file, text.from(0)?, Lines, 1, chunk_bytes));
+        if json::is_json_lines(&head) {
+            let cutter = move |file: &InputFile, chunk_bytes| {
+                Ok(Cutter::new(file, text.from(0)?, Lines, 1, chunk_bytes))
+            };
             let keys = match keys {
                 Some(keys) => Keys::known(keys, name)?,
-                None => Keys::gather(cutter(CHUNK_BYTES)?, name)?,
+                None => Keys::gather(cutter(&file, CHUNK_BYTES)?, name)?,
             };
             let (columns, dialect) = (keys.names().to_vec(), Dialect { kind: Kind::JsonLines, ..dialect });
-            let chunks = |chunk_bytes| cutter(chunk_bytes).map(Chunks::Json);
+            let chunks = move |file: &InputFile, chunk_bytes| cutter(file, chunk_bytes).map(Chunks::Json);
             let source = Self::start(&file, columns, dialect, Format::Json(Arc::new(keys)), opening, chunks)?;
             return Ok(Self { body: Some((0, 1)), ..source });
         }
-        let Layout { csv, columns, header_line, title_rows, body } = Layout::find(&text.head, name, opening)?;
+        let Layout { csv, columns, header_line, title_rows, body } = Layout::find(&head, name, opening)?;
         let dialect = Dialect { delimiter: Some(csv.delimiter.into()), header_line, title_rows, ..dialect };
-        let source = Self::start(&file, columns, dialect, Format::Csv(csv), opening, |chunk_bytes| {
-            Ok(Chunks::Csv(Cutter::new(&file, text.from(body.0)?, csv, body.1, chunk_bytes)))
-        })?;
+        let source =
+            Self::start(&file, columns, dialect, Format::Csv(csv), opening, move |file, chunk_bytes| {
+                Ok(Chunks::Csv(Cutter::new(file, text.from(body.0)?, csv, body.1, chunk_bytes)))
+            })?;
         Ok(Self { body: Some(body), ..source })
     }
 
@@ -183,7 +205,7 @@ impl Source {
         dialect: Dialect,
         format: Format,
         opening: &Opening<'_>,
-        chunks: impl Fn(usize) -> Result<Chunks>,
+        chunks: impl Fn(&InputFile, usize) -> Result<Chunks> + Send + Sync + 'static,
     ) -> Result<Self> {
         let of_format = match &format {
             Format::Csv(csv) => u128::from(csv.delimiter) | (csv.width as u128) << 8,
@@ -194,8 +216,9 @@ impl Source {
             .iter()
             .fold(of_format, |hash, name| xxh3_128(&[&hash.to_le_bytes(), name.as_bytes()].concat()));
         let decoder = Decoder { file: file.name().into(), format };
-        let sample = sample(chunks(CHUNK_BYTES)?, &decoder)?;
-        let chunks = chunks(opening.chunk_bytes)?;
+        let sample = sample(chunks(file, CHUNK_BYTES)?, &decoder)?;
+        let (whole, chunk_bytes) = (file.clone(), opening.chunk_bytes);
+        let cut = Box::new(move || chunks(&whole, chunk_bytes));
         let (body, ends_early, next_line) = Default::default();
         Ok(Self {
             file: file.clone(),
@@ -203,7 +226,8 @@ impl Source {
             sample,
             dialect,
             decoder,
-            chunks,
+            chunks: cut()?,
+            cut,
             context,
             body,
             ends_early,
@@ -241,7 +265,21 @@ impl Source {
         Ok(is_filled)
     }
 
-    /// The line after all that was read. At the end it does not depend on where chunks ended.
+    /// Starts again at the first row of the whole file.
+    pub fn rewind(&mut self) -> Result<()> {
+        (self.chunks, self.ends_early, self.next_line) = ((self.cut)()?, false, 0);
+        Ok(())
+    }
+
+    /// The bytes that it keeps in [`Opening::scratch`].
+    pub fn scratch_bytes(&self) -> u64 {
+        match &self.decoder.format {
+            Format::Sheet(sheet) => sheet.scratch_bytes(),
+            _ => 0,
+        }
+    }
+
+    /// The line after all that was read. At the end of a text it does not depend on where chunks ended.
     pub fn next_line(&self) -> u64 {
         match &self.chunks {
             Chunks::Csv(cutter) => cutter.line(),

@@ -16,12 +16,11 @@ pub(super) struct Text {
     encoding: &'static Encoding,
     memory: usize,
     pub is_compressed: bool,
-    /// Its first whole lines, or the start of a first line that is longer.
-    pub head: Vec<u8>,
 }
 
 impl Text {
-    pub fn open(file: &InputFile, opening: &Opening<'_>) -> Result<Self> {
+    /// Also gives its first whole lines, or the start of a first line that is longer.
+    pub fn open(file: &InputFile, opening: &Opening<'_>) -> Result<(Self, Vec<u8>)> {
         let opened = Stream::text(file, named_encoding(opening.settings)?, opening.memory);
         let (mut stream, encoding) = opened.map_err(|error| file.error(error, 1))?;
         let mut head = match stream.peek(HEAD_BYTES) {
@@ -35,13 +34,15 @@ impl Text {
         } else if let Some(end) = memchr::memrchr2(b'\n', b'\r', &head[..head.len() - 1]) {
             head.truncate(lines::after_break(&head, end));
         }
-        Ok(Self {
-            file: file.clone(),
-            encoding,
-            memory: opening.memory,
-            is_compressed: stream.is_compressed,
+        Ok((
+            Self {
+                file: file.clone(),
+                encoding,
+                memory: opening.memory,
+                is_compressed: stream.is_compressed,
+            },
             head,
-        })
+        ))
     }
 
     /// The name of its encoding, unless that is UTF-8.

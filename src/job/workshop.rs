@@ -75,13 +75,17 @@ impl<'a> Workshop<'a> {
     }
 
     pub fn bind<'f>(&'f self, form: &'f Form) -> Result<Inputs<'f>> {
+        let copies = self.spools.iter().flatten().map(|copy| copy.bytes).sum();
         let opener = Opener {
             form,
             settings: &self.command.settings,
             budget: self.host.budget,
             scratch: self.spill.dir().into(),
+            scratch_cap: self.spill.cap().map(|cap| cap.saturating_sub(copies)),
         };
-        self.host.pool.install(|| Inputs::bind(&self.files, opener))
+        let inputs = self.host.pool.install(|| Inputs::bind(&self.files, opener))?;
+        self.spill.count_nameless(inputs.scratch_bytes())?;
+        Ok(inputs)
     }
 
     pub fn pipeline<'p>(

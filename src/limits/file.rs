@@ -87,6 +87,7 @@ fn read_table(path: &Path, mut each: impl FnMut(&mut Reader, &Row) -> Result<(),
         settings: &Settings::default(),
         memory: 8 << 20,
         scratch: &std::env::temp_dir(),
+        scratch_cap: None,
         chunk_bytes: CHUNK_BYTES,
         is_known_header: &|cell| HEADERS.iter().any(|header| loose(header) == loose(cell)),
     };

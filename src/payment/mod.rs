@@ -43,6 +43,7 @@ pub(crate) use profile::{BothRemittances, MissingBic, is_built_in_profile, profi
 pub(crate) use record::Record;
 pub(crate) use rules::{Mode, Rules};
 pub(crate) use tally::Tally;
+pub(crate) use totals_row::Ending;
 pub(crate) use version::Version;
 
 use crate::error::Fault;

@@ -3,7 +3,7 @@
 use super::amount::currency_sign;
 use super::{Checked, Field, Flaw, Plan};
 use crate::error::Fault;
-use crate::input::{CellKind, Row};
+use crate::input::{CellKind, Row, SHORTEST_IBAN, has_shape_of_iban};
 
 #[rustfmt::skip]
 const LABELS: [&str; 20] = [
@@ -20,8 +20,6 @@ const QUALIFIERS: &str = "grand sub amount betrag net netto gross brutto for fü
 /// A lone cell with one of these may be a whole row that was saved with another separator.
 const DELIMITERS: [char; 4] = [',', ';', '\t', '|'];
 
-const SHORTEST_IBAN: usize = 15;
-
 #[derive(Clone, Copy, PartialEq)]
 enum Look {
     /// "Summe Januar", or a bare sum.
@@ -30,15 +28,30 @@ enum Look {
     Likely,
 }
 
+/// How some rows end.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Ending {
+    /// That of a row of totals with only notes below it, such as "Page 1 of 1". Its sum vouches for the rows
+    /// above, so if these are a file's last rows, its table ends there.
+    pub line: Option<u64>,
+    /// Whether one of the rows is no note, so that those above them do not matter.
+    pub is_settled: bool,
+}
+
+impl Ending {
+    pub const GOES_ON: Self = Self { line: None, is_settled: true };
+}
+
 impl Plan {
-    /// Takes a file's last rows in order. Then `end` is the line of a row of totals that has only notes
-    /// below it, such as "Page 1 of 1". Its sum vouches for the rows above, so the table ends there.
-    pub(crate) fn find_end(&self, row: &Row, end: &mut Option<u64>) {
-        if end.is_none() || !self.is_note(row) {
+    /// Adds the next row to an `ending`.
+    pub(crate) fn follow_ending(&self, row: &Row, ending: &mut Ending) {
+        let is_note = self.is_note(row);
+        ending.is_settled |= !is_note;
+        if ending.line.is_none() || !is_note {
             let is_totals = row.defect.is_none()
                 && matches!(self.look_of_totals(row), Some((Look::Sure, _)))
                 && matches!(self.amount(row), Ok(Some(_)));
-            *end = is_totals.then_some(row.line);
+            ending.line = is_totals.then_some(row.line);
         }
     }
 
@@ -123,12 +136,8 @@ impl Plan {
 /// pasted into one.
 fn may_hold_account(cell: &str) -> bool {
     let compact: Vec<u8> = cell.bytes().filter(|&byte| byte != b' ').collect();
-    compact.windows(SHORTEST_IBAN).any(|text| {
-        text[..2].iter().all(u8::is_ascii_alphabetic)
-            && text[2..4].iter().all(u8::is_ascii_digit)
-            && text.iter().all(u8::is_ascii_alphanumeric)
-            && text.iter().filter(|byte| byte.is_ascii_digit()).count() >= 7
-    }) || cell.split(|c: char| !c.is_ascii_digit()).any(|digits| digits.len() >= 10)
+    compact.windows(SHORTEST_IBAN).any(|text| has_shape_of_iban(text, 7))
+        || cell.split(|c: char| !c.is_ascii_digit()).any(|digits| digits.len() >= 10)
 }
 
 fn look_of_label(cell: &str, lacks_account: bool) -> Option<Look> {

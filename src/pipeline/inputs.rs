@@ -1,10 +1,13 @@
 //! A job's input files, bound to its fields.
 
+mod footer;
 mod pass;
 mod share;
+#[cfg(test)]
+mod tests;
 
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 
 use rayon::ThreadPool;
 use serde::{Deserialize, Serialize};
@@ -15,7 +18,7 @@ pub(super) use share::{Listed, Share, Stretch};
 use crate::budget::Budget;
 use crate::document::{Binding, Form, Record};
 use crate::error::{Error, Result};
-use crate::input::{Chunk, Dialect, Kind, Opening, Placed, Source, Stamp};
+use crate::input::{Dialect, Kind, Opening, Placed, Source, Stamp};
 use crate::limits::{Charges, Limits};
 use crate::monitor::Monitor;
 use crate::settings::Settings;
@@ -36,6 +39,10 @@ pub(crate) struct Input {
     stamp: Option<Stamp>,
     /// All that a task reads of it.
     stretch: Option<Stretch>,
+    /// The line of the row of totals above its footer, once the whole file has been searched for that.
+    table_end: OnceLock<Option<u64>>,
+    /// What it keeps in [`Opener::scratch`] while it is open.
+    scratch_bytes: u64,
 }
 
 pub(crate) struct Inputs<'a> {
@@ -52,6 +59,8 @@ pub(crate) struct Opener<'a> {
     pub settings: &'a Settings,
     pub budget: Budget,
     pub scratch: PathBuf,
+    /// See [`Opening::scratch_cap`].
+    pub scratch_cap: Option<u64>,
 }
 
 impl Opener<'_> {
@@ -65,6 +74,7 @@ impl Opener<'_> {
             settings: self.settings,
             memory: self.budget.source_bytes,
             scratch: &self.scratch,
+            scratch_cap: self.scratch_cap,
             chunk_bytes: self.budget.chunk_bytes,
             is_known_header: &|cell| self.form.is_known_header(cell),
         };
@@ -76,21 +86,11 @@ impl<'a> Inputs<'a> {
     /// Binds every input before any is read, so that a missing column in the last is found at once.
     pub fn bind(files: &[Named], opener: Opener<'a>) -> Result<Self> {
         let (mut list, mut spare) = (Vec::<Input>::new(), None);
-        for Named { name, path } in files {
-            let stamp = Stamp::of(path);
-            let source = opener.open(path, name)?;
-            let columns = source.columns().to_vec();
-            let first_columns = list.first().map_or(&columns, |first| &first.columns);
-            let binding = opener.form.bind_like(first_columns, name, &columns, source.sample())?;
-            list.push(Input {
-                name: name.clone(),
-                path: path.clone(),
-                binding,
-                columns,
-                dialect: source.dialect(),
-                stamp,
-                stretch: None,
-            });
+        for file @ Named { name, path } in files {
+            let (stamp, source) = (Stamp::of(path), opener.open(path, name)?);
+            let first_columns = list.first().map_or(source.columns(), |first| &first.columns);
+            let binding = opener.form.bind_like(first_columns, name, source.columns(), source.sample())?;
+            list.push(Input::new(file, stamp, &source, binding));
             spare = (files.len() == 1).then_some(source);
         }
         demand_one_scale(&list)?;
@@ -100,6 +100,13 @@ impl<'a> Inputs<'a> {
     /// The size of the files on disk.
     pub fn bytes(&self) -> u64 {
         self.list.iter().map(Input::bytes).sum()
+    }
+
+    /// The most that they keep in [`Opener::scratch`] at one time. Each thread may be at another input.
+    pub fn scratch_bytes(&self) -> u64 {
+        let mut bytes = Vec::from_iter(self.list.iter().map(|input| input.scratch_bytes));
+        bytes.sort_unstable();
+        bytes.iter().rev().take(self.opener.budget.threads).sum()
     }
 
     /// Whether all are uncompressed text, which is read with no memory to speak of.
@@ -154,14 +161,18 @@ impl<'a> Inputs<'a> {
 }
 
 impl Input {
-    /// A chunk that cannot be decoded has none, and tells its fault when it is read.
-    fn table_end(&self, source: &Source, chunk: &mut Chunk) -> Option<u64> {
-        let (plan, mut end) = (self.binding.plan().filter(|_| chunk.is_last)?, None);
-        let decoded = source.decoder().decode(chunk, |row| {
-            plan.find_end(row, &mut end);
-            Ok(())
-        });
-        decoded.ok().and(end)
+    fn new(Named { name, path }: &Named, stamp: Option<Stamp>, source: &Source, binding: Binding) -> Self {
+        Self {
+            name: name.clone(),
+            path: path.clone(),
+            binding,
+            columns: source.columns().to_vec(),
+            dialect: source.dialect(),
+            stamp,
+            stretch: None,
+            table_end: OnceLock::new(),
+            scratch_bytes: source.scratch_bytes(),
+        }
     }
 
     fn is_plain(&self) -> bool {

@@ -111,7 +111,8 @@ impl Reread {
     ) -> Result<Option<Self>> {
         let settings = &start.command.settings;
         let form = Form::new(settings, start.header.today()?)?;
-        let opener = || Opener { form: &form, settings, budget, scratch: std::env::temp_dir() };
+        let opener =
+            || Opener { form: &form, settings, budget, scratch: std::env::temp_dir(), scratch_cap: None };
         let inputs = Inputs::bind(named, opener())?;
         let pool = crate::parallel::pool(1)?;
         if !form.has_profile_of(start.rules)

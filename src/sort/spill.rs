@@ -20,13 +20,15 @@ pub(crate) struct Spill {
     dir_made: AtomicBool,
     used: AtomicU64,
     peak: AtomicU64,
+    /// The part of `used` that no listing of the folder shows.
+    nameless: AtomicU64,
 }
 
 impl Spill {
     /// The folder is made when the first file is.
     pub fn new(disk: &Disk, dir: PathBuf, cap: Option<u64>) -> Self {
-        let (compress, dir_made, used, peak) = Default::default();
-        Self { disk: disk.clone(), dir, cap, is_shared: false, compress, dir_made, used, peak }
+        let (compress, dir_made, used, peak, nameless) = Default::default();
+        Self { disk: disk.clone(), dir, cap, is_shared: false, compress, dir_made, used, peak, nameless }
     }
 
     /// For a folder that is another process's: it is never made or swept.
@@ -66,6 +68,22 @@ impl Spill {
         let before = before.map_err(|used| self.over_cap(used + bytes))?;
         self.peak.fetch_max(before + bytes, Relaxed);
         Ok(())
+    }
+
+    /// From now on counts `bytes` for the folder's files that have no name, in place of an earlier count.
+    pub fn count_nameless(&self, bytes: u64) -> Result<()> {
+        if bytes > self.cap.unwrap_or(u64::MAX) {
+            return Err(self.over_cap(bytes));
+        }
+        // Runs that pass the cap now are for a resume to drop.
+        let used = self.used_bytes() - self.nameless.swap(bytes, Relaxed) + bytes;
+        self.set_used(used);
+        Ok(())
+    }
+
+    fn set_used(&self, used: u64) {
+        self.used.store(used, Relaxed);
+        self.peak.fetch_max(used.min(self.cap.unwrap_or(used)), Relaxed);
     }
 
     pub fn over_cap(&self, needed: u64) -> Error {
@@ -112,7 +130,7 @@ impl Spill {
             return Ok(());
         }
         let kept: HashSet<_> = runs.into_iter().flat_map(Run::files).map(|(name, _)| name).collect();
-        let mut used = 0;
+        let mut used = self.nameless.load(Relaxed);
         for name in self.disk.list(&self.dir)? {
             let path = self.dir.join(&name);
             if name.starts_with(labels) && name.ends_with(EXTENSION) && !kept.contains(&name) {
@@ -121,8 +139,7 @@ impl Spill {
                 used += self.disk.len(&path)?.unwrap_or(0);
             }
         }
-        self.used.store(used, Relaxed);
-        self.peak.fetch_max(used.min(self.cap.unwrap_or(used)), Relaxed);
+        self.set_used(used);
         Ok(())
     }
 

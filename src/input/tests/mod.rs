@@ -85,6 +85,7 @@ impl Reader {
             settings: &self.settings,
             memory: self.memory,
             scratch: &folder.path().join("scratch"),
+            scratch_cap: None,
             chunk_bytes: self.chunk_bytes,
             is_known_header: &|cell| KNOWN_HEADERS.contains(&cell),
         };

@@ -118,8 +118,14 @@ fn other_kinds_of_file_are_named() {
 fn a_missing_file_is_a_wrong_command() {
     let folder = tempfile::tempdir().unwrap();
     let (settings, scratch) = (&Settings::default(), folder.path());
-    let opening =
-        Opening { settings, memory: 8 << 20, scratch, chunk_bytes: 64, is_known_header: &|_| false };
+    let opening = Opening {
+        settings,
+        memory: 8 << 20,
+        scratch,
+        scratch_cap: None,
+        chunk_bytes: 64,
+        is_known_header: &|_| false,
+    };
     for path in [scratch, &scratch.join("missing.csv")] {
         assert_eq!(Source::open(path, "it", &opening).err().unwrap().kind(), ErrorKind::Usage);
     }

@@ -8,7 +8,7 @@ use std::io;
 use quick_xml::Reader;
 use quick_xml::events::{BytesStart, Event};
 
-use super::texts::TextCache;
+use super::scratch::TextCache;
 use super::value::Stored;
 use super::workbook::Workbook;
 use super::xml;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::cells::{self, RowParser};
 use super::package::Part;
-use super::texts::TextCache;
+use super::scratch::TextCache;
 use super::workbook::Workbook;
 use super::xml::Elements;
 use crate::error::Result;
@@ -29,6 +29,10 @@ pub(in crate::input) struct Sheet {
 impl Sheet {
     pub fn fingerprint(&self) -> u128 {
         self.workbook.fingerprint
+    }
+
+    pub fn scratch_bytes(&self) -> u64 {
+        self.workbook.texts.scratch_bytes()
     }
 
     pub fn decode(&self, chunk: &mut Chunk, mut each: impl FnMut(&Row<'_>) -> Result<()>) -> Result<()> {

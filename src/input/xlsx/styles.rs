@@ -68,7 +68,7 @@ impl Style {
     }
 
     fn of_code(code: &str) -> Self {
-        let symbols = symbols(code);
+        let Section { symbols, .. } = Section::of(code);
         let has = |letters: &str| symbols.contains(|symbol| letters.contains(symbol));
         if (2..=35).contains(&code.len()) && code.bytes().all(|byte| byte == b'0') {
             Self::Padded(code.len() as u8)
@@ -84,38 +84,44 @@ impl Style {
     }
 }
 
-/// The first section of a format in lower case, without literal text, colours and locales.
-fn symbols(code: &str) -> String {
-    let (mut symbols, mut characters) = (String::new(), code.chars());
-    while let Some(character) = characters.next() {
-        match character {
-            ';' => break,
-            '"' => drop(characters.find(|&next| next == '"')),
-            '[' => drop(characters.find(|&next| next == ']')),
-            '\\' | '_' | '*' => drop(characters.next()),
-            _ => symbols.push(character.to_ascii_lowercase()),
-        }
-    }
-    symbols
+/// The first section of a format, which is that of positive numbers.
+#[derive(Default)]
+struct Section {
+    /// In lower case, without literal text, colours and locales.
+    symbols: String,
+    /// With the literal text.
+    shown: String,
+    /// The currency in `[$CHF-807]`.
+    declared: String,
 }
 
-/// The currency that the first section of a format shows, as in `[$CHF-807]`, `"£"` or `\$`.
-fn currency(code: &str) -> Option<[u8; 3]> {
-    let (mut shown, mut declared, mut characters) = (String::new(), String::new(), code.chars());
-    while let Some(character) = characters.next() {
-        match character {
-            ';' => break,
-            '"' => shown.extend(characters.by_ref().take_while(|&next| next != '"')),
-            '[' => {
-                let inside: String = characters.by_ref().take_while(|&next| next != ']').collect();
-                declared.extend(inside.strip_prefix('$').and_then(|rest| rest.split('-').next()));
+impl Section {
+    fn of(code: &str) -> Self {
+        let (mut section, mut characters) = (Self::default(), code.chars());
+        while let Some(character) = characters.next() {
+            match character {
+                ';' => break,
+                '"' => section.shown.extend(characters.by_ref().take_while(|&next| next != '"')),
+                '[' => {
+                    let inside: String = characters.by_ref().take_while(|&next| next != ']').collect();
+                    section.declared.extend(inside.strip_prefix('$').and_then(|rest| rest.split('-').next()));
+                }
+                '\\' => section.shown.extend(characters.next()),
+                // These only leave room.
+                '_' | '*' => drop(characters.next()),
+                _ => {
+                    section.shown.push(character);
+                    section.symbols.push(character.to_ascii_lowercase());
+                }
             }
-            '\\' => shown.extend(characters.next()),
-            // These only leave room.
-            '_' | '*' => drop(characters.next()),
-            _ => shown.push(character),
         }
+        section
     }
+}
+
+/// The currency that a format shows, as in `[$CHF-807]`, `"£"` or `\$`.
+fn currency(code: &str) -> Option<[u8; 3]> {
+    let Section { shown, declared, .. } = Section::of(code);
     let known = |text: &str| {
         let symbol = text.chars().find(|c| matches!(c, '$' | '£' | '¥' | '\u{20A0}'..='\u{20CF}'));
         symbol.map(String::from).or_else(|| {

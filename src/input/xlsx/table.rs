@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::cells::RowParser;
 use super::package::{Package, Part};
+use super::scratch::TextCache;
 use super::sheet::{Rows, Sheet};
-use super::texts::TextCache;
 use super::workbook::{SheetEntry, Workbook};
 use crate::error::{Error, Result};
 use crate::input::chunk::Cells;

@@ -6,8 +6,8 @@ use std::io;
 use jiff::civil::{Date, DateTime, Time, date};
 use jiff::{SignedDuration, Span};
 
+use super::scratch::TextCache;
 use super::styles::Style;
-use super::texts::TextCache;
 use super::workbook::Workbook;
 use super::xml;
 use crate::input::CellKind;

@@ -170,7 +170,13 @@ impl Exporter<'_> {
         let or_changed = |error: Error| if error.kind() == ErrorKind::Machine { error } else { changed() };
         let form = Form::new(settings, start.header.today()?)?;
         let mut selection = Selection::new(self, Order::Line)?;
-        let opener = Opener { form: &form, settings, budget: *budget, scratch: self.scratch.path().into() };
+        let opener = Opener {
+            form: &form,
+            settings,
+            budget: *budget,
+            scratch: self.scratch.path().into(),
+            scratch_cap: None,
+        };
         let inputs = pool.install(|| Inputs::bind(files, opener)).map_err(or_changed)?;
         let layout = Rejects::new(&inputs, settings.decimal);
         let mut export_file = ExportFile::new(self.output, &layout, &selection)?;

@@ -4,6 +4,7 @@ use rayon::ThreadPool;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
+use super::footer::Footers;
 use super::{Input, Inputs, Share, changed};
 use crate::error::{Error, Result};
 use crate::input::{Chunk, Decoder, Placed, Row, Source};
@@ -55,7 +56,7 @@ pub(crate) struct Batch {
     seed: u64,
     digest: u128,
     verdicts: Vec<(u32, Verdict)>,
-    /// The line of the row of totals that ends its file's table, if the chunk has one.
+    /// The line of the row of totals that ends its file's table. No row of the chunk below it may be a payment.
     table_end: Option<u64>,
 }
 
@@ -100,6 +101,7 @@ pub(crate) struct Pass<'a> {
     inputs: &'a Inputs<'a>,
     pub mark: Mark,
     source: Option<Source>,
+    footers: Footers,
     verdicts: Option<VerdictReader<'a>>,
     monitor: &'a Monitor,
     bytes_before: u64,
@@ -113,7 +115,15 @@ impl<'a> Pass<'a> {
         monitor: &'a Monitor,
     ) -> Self {
         let bytes_before = inputs.list[..from.input].iter().map(Input::bytes).sum();
-        Self { inputs, mark: from, source: None, verdicts, monitor, bytes_before }
+        Self {
+            inputs,
+            mark: from,
+            source: None,
+            footers: Footers::default(),
+            verdicts,
+            monitor,
+            bytes_before,
+        }
     }
 
     /// How much of the files on disk lies behind.
@@ -146,6 +156,8 @@ impl<'a> Pass<'a> {
     fn fill(&mut self, batch: &mut Batch) -> Result<bool> {
         while let Some(input) = self.inputs.list.get(self.mark.input) {
             if self.source.is_none() {
+                // It would keep the last workbook open beside the next.
+                batch.decoder = None;
                 self.open(input, &mut batch.chunk)?;
             }
             let (source, mark) = (self.source.as_mut().expect("it was just opened"), &mut self.mark);
@@ -158,7 +170,9 @@ impl<'a> Pass<'a> {
                 continue;
             }
             mark.chunks += 1;
-            batch.table_end = input.table_end(source, &mut batch.chunk);
+            let put_back = |source: &mut Source| seek(input, source, mark.chunks, &mut Chunk::default());
+            batch.table_end =
+                self.footers.table_end(input, source, &mut batch.chunk, self.monitor, put_back)?;
             batch.decoder = Some(source.decoder());
             (batch.input, batch.line_base) = (mark.input, mark.line_bases[mark.input]);
             batch.seed = (mark.input as u64) << 40 | mark.chunks;
@@ -173,7 +187,6 @@ impl<'a> Pass<'a> {
         Ok(false)
     }
 
-    /// Sources cannot seek, so one that was read in part is read up to there again.
     fn open(&mut self, input: &Input, chunk: &mut Chunk) -> Result<()> {
         let spare = self.inputs.spare.lock().expect("no holder panics").take();
         let keys = input.stretch.map(|_| &input.columns[..]);
@@ -182,15 +195,18 @@ impl<'a> Pass<'a> {
         if source.columns() != input.columns {
             return Err(changed(&input.name));
         }
-        input.stretch.map(|stretch| source.narrow(stretch.span)).transpose()?;
         let mark = &mut self.mark;
         if mark.chunks == 0 {
             mark.line_bases.push(input.stretch.map_or(mark.next_line, |stretch| stretch.line_base));
         }
-        for _ in 0..mark.chunks {
-            source.next_chunk(chunk)?;
-        }
+        seek(input, &mut source, mark.chunks, chunk)?;
         self.source = Some(source);
         Ok(())
     }
+}
+
+/// Takes a source from its file's first row past the first `chunks` of an input, by reading them again.
+fn seek(input: &Input, source: &mut Source, chunks: u64, chunk: &mut Chunk) -> Result<()> {
+    input.stretch.map(|stretch| source.narrow(stretch.span)).transpose()?;
+    (0..chunks).try_for_each(|_| source.next_chunk(chunk).map(drop))
 }

@@ -41,17 +41,11 @@ impl<'a> Inputs<'a> {
     pub fn of_share(listed: &[Listed], share: &[Stretch], opener: Opener<'a>) -> Result<Self> {
         let (mut list, mut spare) = (Vec::new(), None);
         for stretch in share {
-            let Listed { file: Named { name, path }, columns, .. } = &listed[stretch.input];
+            let Listed { file: file @ Named { name, path }, columns, .. } = &listed[stretch.input];
             let (stamp, source) = (Stamp::of(path), opener.open_with_keys(path, name, Some(columns))?);
-            list.push(Input {
-                name: name.clone(),
-                path: path.clone(),
-                binding: opener.form.bind_like(&listed[0].columns, name, columns, source.sample())?,
-                columns: columns.clone(),
-                dialect: source.dialect(),
-                stamp,
-                stretch: Some(*stretch),
-            });
+            let binding = opener.form.bind_like(&listed[0].columns, name, columns, source.sample())?;
+            let input = Input::new(file, stamp, &source, binding);
+            list.push(Input { columns: columns.clone(), stretch: Some(*stretch), ..input });
             spare = (share.len() == 1).then_some(source);
         }
         Ok(Self { list, opener, spare: Mutex::new(spare) })

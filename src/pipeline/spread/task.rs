@@ -54,7 +54,7 @@ pub(crate) fn run_task(disk: &Disk, path: &Path, task: usize, budget: Option<Bud
     let pool = &budget.pool()?;
 
     let dir = parent(path);
-    let opener = Opener { form, settings: &setup.settings, budget, scratch: dir.into() };
+    let opener = Opener { form, settings: &setup.settings, budget, scratch: dir.into(), scratch_cap: None };
     let inputs = match &work {
         Work::Gather(shares) => {
             pool.install(|| Inputs::of_share(&setup.inputs, &shares[task], opener.clone()))
