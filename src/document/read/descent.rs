@@ -108,7 +108,7 @@ impl Descent<'_> {
         let Self { walker, layout, values, shapes: Some(shapes), .. } = self else { return Order::default() };
         shapes.follow(walker, layout, values).unwrap_or_else(|| {
             values.restart_part();
-            self.trace = walker.ahead().map(|_| Trace::new(walker, values));
+            self.trace = shapes.trace(walker, values);
             Order::default()
         })
     }

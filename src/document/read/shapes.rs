@@ -18,6 +18,10 @@ use super::walker::{Spot, Walker};
 const MOST_BRANCHES: usize = 16;
 /// Past this much memory, all shapes are forgotten.
 const MOST_BYTES: usize = 512 << 10;
+/// After so many misses, only one in so many more is traced. Some documents have no two parts alike, as
+/// when each has its own comment; and a shape that is missed often is soon learned all the same.
+const EAGER_MISSES: u64 = 256;
+const LATER_MISSES: u64 = 17;
 
 /// All shapes, as trees in which they share their beginnings.
 #[derive(Default)]
@@ -25,6 +29,8 @@ pub(super) struct Shapes {
     roots: Vec<(Surroundings, Fork)>,
     forks: Vec<Vec<Branch>>,
     bytes: usize,
+    /// How many parts have had no known shape.
+    misses: u64,
 }
 
 /// A place in [`Shapes::forks`].
@@ -66,14 +72,6 @@ pub(super) struct Trace {
 impl Trace {
     /// No payment has more values, but for repeated ones.
     const MOST_VALUES: usize = 128;
-
-    pub fn new(walker: &Walker, values: &Values) -> Self {
-        Self {
-            surroundings: (values.node, values.filled()),
-            start: walker.spot(),
-            values: Vec::with_capacity(16),
-        }
-    }
 
     /// After the end tag of a value that starts at `start`. False unless it is written as plain text.
     pub fn note(&mut self, walker: &Walker, start: Spot, slot: Option<usize>, origin: Origin) -> bool {
@@ -117,12 +115,23 @@ impl Shapes {
         }
     }
 
+    /// At the start of a part that could not be followed: `None` unless its shape is worth learning.
+    pub fn trace(&mut self, walker: &Walker, values: &Values) -> Option<Trace> {
+        self.misses += 1;
+        let is_due = self.misses <= EAGER_MISSES || self.misses.is_multiple_of(LATER_MISSES);
+        walker.ahead().filter(|_| is_due).map(|_| Trace {
+            surroundings: (values.node, values.filled()),
+            start: walker.spot(),
+            values: Vec::with_capacity(16),
+        })
+    }
+
     /// After the tag that ends a shape. `end` and `order` are from before it.
     pub fn learn(&mut self, trace: Trace, walker: &Walker, values: &Values, end: Spot, order: Order) {
         let Trace { surroundings, start, values: found } = trace;
         let Some(written) = walker.since(start).filter(|_| !values.has_surplus()) else { return };
         if self.bytes > MOST_BYTES {
-            *self = Self::default();
+            *self = Self { misses: self.misses, ..Self::default() };
         }
         let mut fork = match self.roots.iter().find(|root| root.0 == surroundings) {
             Some(root) => root.1,
