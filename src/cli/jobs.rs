@@ -6,7 +6,6 @@ use std::time::Duration;
 use clap::Subcommand;
 use jiff::{Span, SpanRelativeTo};
 use paysort::{ByteSize, Cleaned, JobInfo, Jobs, Result};
-use serde_json::json;
 
 use super::Common;
 use super::build::show_summary;
@@ -70,10 +69,7 @@ impl Command {
         };
         let jobs = Jobs::open(resources)?.on_event(terminal.listener());
         match self {
-            Self::List => {
-                let list = jobs.list()?;
-                terminal.show(&json!({"jobs": list}), |_| table(&list));
-            }
+            Self::List => terminal.show_list("jobs", &jobs.list()?, table),
             Self::Show { job } => terminal.show(&jobs.show(&job)?, describe),
             Self::Retry { job, .. } => {
                 let format = jobs.show(&job)?.format.unwrap_or_default();

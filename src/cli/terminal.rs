@@ -76,6 +76,15 @@ impl Terminal {
         }
     }
 
+    /// Like [`Self::show`], for a list so long that one JSON value of it all would take much memory.
+    pub fn show_list<T: Serialize>(&self, name: &str, list: &[T], text: impl FnOnce(&[T]) -> String) {
+        if !self.is_json() {
+            return self.show(&list, |list| text(list));
+        }
+        let items: Vec<_> = list.iter().map(|item| json!(item).to_string()).collect();
+        let _ = writeln!(std::io::stdout(), "{{{}:[{}]}}", json!(name), items.join(","));
+    }
+
     pub fn warn(&self, text: &str) {
         self.bar.finish_and_clear();
         write_lines(std::io::stderr(), text);

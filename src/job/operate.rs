@@ -125,8 +125,8 @@ impl Jobs {
     /// All jobs, from the oldest on.
     pub fn list(&self) -> Result<Vec<JobInfo>> {
         let (catalog, ids) = (self.state.catalog()?, self.state.ids()?);
-        let claims = catalog.claims_of(ids.iter().map(String::as_str))?;
-        ids.iter().filter_map(|id| self.describe(id, claims.get(id)).transpose()).collect()
+        let mut claims = catalog.claims_of(ids.iter().map(String::as_str))?;
+        ids.iter().filter_map(|id| self.describe(id, claims.remove(id).as_ref()).transpose()).collect()
     }
 
     /// One job.
