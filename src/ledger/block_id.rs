@@ -38,9 +38,8 @@ impl BlockId {
         let check = xxh3_64_with_seed(bytemuck::bytes_of(&stated), message.0);
         let mut text = [b'-'; 35];
         for (field, number) in FIELDS.into_iter().zip(stated.into_iter().chain([check])) {
-            for (index, digit) in text[field].iter_mut().rev().enumerate() {
-                *digit = b"0123456789ABCDEF"[(number >> (4 * index)) as usize & 15];
-            }
+            let digits = [eight_hex_digits((number >> 32) as u32), eight_hex_digits(number as u32)];
+            text[field.clone()].copy_from_slice(&digits.as_flattened()[16 - field.len()..]);
         }
         text
     }
@@ -57,9 +56,28 @@ impl BlockId {
     }
 }
 
+/// All at once, since a job may have a block for each payment.
+#[inline]
+fn eight_hex_digits(number: u32) -> [u8; 8] {
+    const ONES: u64 = u64::from_ne_bytes([1; 8]);
+    let halves = (u64::from(number) << 16 | u64::from(number)) & 0x0000_FFFF_0000_FFFF;
+    let bytes = (halves << 8 | halves) & 0x00FF_00FF_00FF_00FF;
+    let values = (bytes << 4 | bytes) & (15 * ONES);
+    let is_letter = (values + 6 * ONES) >> 4 & ONES;
+    (values + u64::from(b'0') * ONES + is_letter * u64::from(b'A' - b'9' - 1)).to_be_bytes()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn hex_digits_are_those_of_the_formatter() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for number in (0..1000).map(|_| random.u32(..)).chain([0, u32::MAX]) {
+            assert_eq!(eight_hex_digits(number), format!("{number:08X}").as_bytes());
+        }
+    }
 
     #[test]
     fn reads_back_only_under_its_own_message() {

@@ -120,9 +120,12 @@ fn split_sign(text: &str) -> (&str, &str) {
 
 /// Reads digits in groups of three, or in no groups, with decimals after `mark`.
 fn read_with(text: &str, mark: u8) -> Option<Decimal> {
+    if text.as_bytes().first()?.is_ascii_alphabetic() {
+        return None;
+    }
     let at = text.bytes().position(|byte| byte == mark);
     let (whole, fraction) = at.map_or((text, ""), |at| (&text[..at], &text[at + 1..]));
-    if text.is_empty() || text.ends_with(char::from(mark)) {
+    if text.ends_with(char::from(mark)) {
         return None;
     }
     let (mut digits, mut in_group, mut separator) = (0u128, 0, None);

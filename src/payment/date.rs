@@ -2,6 +2,7 @@
 
 use jiff::civil::{Date, Time};
 use jiff::fmt::strtime::BrokenDownTime;
+use jiff::fmt::temporal::Pieces;
 use jiff::tz::Offset;
 
 use super::Flaw;
@@ -102,7 +103,7 @@ impl DateStyle {
     pub fn read(&self, text: &str) -> Result<Moment, Flaw> {
         let moment = match &self.format {
             Some(format) => read_stated(format, text)?,
-            None => self.read_usual(text)?,
+            None => read_iso(text).map_or_else(|| self.read_usual(text), Ok)?,
         };
         match Day::YEARS.contains(&(moment.date.year() as u32)) {
             true => Ok(moment),
@@ -110,7 +111,7 @@ impl DateStyle {
         }
     }
 
-    fn read_usual(&self, text: &str) -> Result<Moment, Flaw> {
+    pub(super) fn read_usual(&self, text: &str) -> Result<Moment, Flaw> {
         let Some(([first, second, third], separator, rest)) = numbers(text) else {
             let formats = if text.len() == 8 { &["%Y%m%d"][..] } else { &WITH_MONTH_NAME };
             return formats.iter().find_map(|format| by_format(format, text)).ok_or_else(no_date);
@@ -144,6 +145,25 @@ impl DateStyle {
             Order::Mixed => Err(ambiguous("this column has dates of both day first and month first", "%Y")),
         }
     }
+}
+
+/// The fast path for what machines write: `2031-03-10`, with `T08:00:00` and more or without.
+pub(super) fn read_iso(text: &str) -> Option<Moment> {
+    let fits = match text.as_bytes() {
+        [_, _, _, _, b'-', _, _, b'-', _, _] => true,
+        [_, _, _, _, b'-', _, _, b'-', _, _, b'T' | b' ', _, _, b':', _, _, b':', _, _, rest @ ..] => {
+            let digits = |fraction: &[u8]| fraction.iter().take_while(|byte| byte.is_ascii_digit()).count();
+            let zone = rest.strip_prefix(b".").map_or(rest, |fraction| &fraction[digits(fraction)..]);
+            matches!(zone, [] | [b'Z'] | [b'+' | b'-', _, _, b':', _, _])
+        }
+        _ => false,
+    };
+    let pieces = fits.then(|| Pieces::parse(text).ok())??;
+    Some(Moment {
+        date: pieces.date(),
+        time: pieces.time().unwrap_or_default(),
+        offset: pieces.to_numeric_offset(),
+    })
 }
 
 /// Reads by `--date-format`. A date that starts with its year is understood beside any other format.

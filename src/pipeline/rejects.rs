@@ -7,7 +7,7 @@ use std::collections::{HashMap, HashSet};
 use super::inputs::{Input, Inputs};
 use crate::input::{CellKind, Row};
 use crate::payment::{Field, Plan};
-use crate::vector::{self, AsciiSet, Portable, Vector};
+use crate::vector::{self, AsciiSet, Kernel, Processor, Vector};
 
 /// The mark tells spreadsheets that the text is UTF-8.
 pub(crate) const START: &str = "\u{FEFF}paysort_file";
@@ -16,6 +16,7 @@ const OWN_COLUMN_PREFIX: &str = "paysort_";
 pub(crate) struct Rejects<'a> {
     delimiter: u8,
     classes: [u8; 256],
+    processor: Processor,
     /// The columns of all inputs, without any that an earlier run added.
     columns: Vec<String>,
     inputs: Vec<Origin>,
@@ -95,6 +96,7 @@ impl<'a> Rejects<'a> {
         Self {
             delimiter,
             classes: classes(delimiter),
+            processor: Processor::detect(),
             inputs: names
                 .map(|name| Origin { name, width: columns.len(), places: places.clone(), is_in_order: true })
                 .collect(),
@@ -135,7 +137,6 @@ impl<'a> Rejects<'a> {
 
     /// The text of a row whose cells stand in it just as they would be written one by one.
     fn verbatim<'r>(&self, row: &Row<'r>) -> Option<&'r [u8]> {
-        const SUSPECTS: AsciiSet = AsciiSet::of(&[(b'\t', b'\r'), (b'"', b'"'), (b',', b','), (b';', b';')]);
         let text = row.text.as_bytes();
         let (start, end) = (row.spans.first()?.0 as usize, row.spans.last()?.1 as usize);
         let is_harmless = |at: u32| self.classes[usize::from(text[at as usize])] & (FORMULA | GUARD) == 0;
@@ -145,13 +146,10 @@ impl<'a> Rejects<'a> {
         if !(row.kinds.is_empty() && is_harmless(start as u32) && row.spans.windows(2).all(follows)) {
             return None;
         }
-        // The delimiters between the cells must be the only suspects.
-        let suspects = (start..end).step_by(32).map(|at| {
-            let bytes = text[at..].first_chunk().expect("a row is padded");
-            (u64::from(Portable.members(bytes, &SUSPECTS)) & vector::first(end - at)).count_ones() as usize
-        });
+        // The delimiters between the cells must be all that calls for quotes.
+        let marks = self.processor.run(CountMarks { padded: &text[start..], len: end - start });
         let is_usual = matches!(self.delimiter, b',' | b';' | b'\t');
-        (is_usual && suspects.sum::<usize>() + 1 == row.spans.len()).then(|| &text[start..end])
+        (is_usual && marks + 1 == row.spans.len()).then(|| &text[start..end])
     }
 
     /// A cell as it must be written to be read again as it was.
@@ -190,14 +188,34 @@ impl<'a> Rejects<'a> {
         {
             out.push(b'\'');
         }
-        let mut rest = bytes;
-        while quoted && let Some(quote) = memchr::memchr(b'"', rest) {
-            out.extend_from_slice(&rest[..=quote]);
-            out.push(b'"');
-            rest = &rest[quote + 1..];
+        // Each quote ends one piece and starts the next, and so is doubled.
+        let mut start = 0;
+        for quote in quoted.then(|| memchr::memchr_iter(b'"', bytes)).into_iter().flatten() {
+            out.extend_from_slice(&bytes[std::mem::replace(&mut start, quote)..=quote]);
         }
-        out.extend_from_slice(rest);
+        out.extend_from_slice(&bytes[start..]);
         out.extend(quoted.then_some(b'"'));
+    }
+}
+
+/// Counts the bytes that would put a cell in quotes, and a few more.
+struct CountMarks<'a> {
+    padded: &'a [u8],
+    len: usize,
+}
+
+impl Kernel for CountMarks<'_> {
+    type Output = usize;
+
+    #[inline(always)]
+    fn run(self, vector: impl Vector) -> usize {
+        const MARKS: AsciiSet = AsciiSet::of(&[(b'\t', b'\r'), (b'"', b'"'), (b',', b','), (b';', b';')]);
+        let mut count = 0;
+        for at in (0..self.len).step_by(32) {
+            let marks = vector.members(self.padded[at..].first_chunk().expect("a row is padded"), &MARKS);
+            count += (u64::from(marks) & vector::first(self.len - at)).count_ones() as usize;
+        }
+        count
     }
 }
 

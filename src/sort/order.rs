@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::bucket::{Bucket, Group, prefetch_record};
+use super::bucket::{Bucket, Group, prefetch, prefetch_record};
 use super::run::RunWriter;
 use super::{Piece, Record, Totals};
 use crate::error::Result;
@@ -33,30 +33,34 @@ impl Orderer {
         for (lane, bucket) in (0..).zip(buckets.iter()) {
             self.ranked.extend(bucket.starts().map(|start| Ranked { word: 0, lane, start }));
         }
-        sort_by_head(&mut self.ranked, 0, &|r| buckets[r.lane as usize].group(r.start).1);
+        sort_by_head(&mut self.ranked, 0, buckets);
         self.place_records(buckets);
-        let mut start = 0;
+        let end_of = |groups: &[Ranked]| groups.last().map_or(0, |r| group_of(buckets, r).0.count as usize);
+        let mut done = 0;
         for lanes in groups(&self.ranked, buckets) {
-            let end = group_of(buckets, &lanes[lanes.len() - 1]).0.count as usize;
             // Each lane's records are in order already, and the stable sort merges such stretches.
             if lanes.len() > 1 {
-                self.slots[start..end].sort();
+                self.slots[end_of(&self.ranked[..done])..end_of(lanes)].sort();
             }
-            start = end;
+            done += lanes.len();
         }
     }
 
     /// Afterwards each group's count is where its slots end.
     fn place_records(&mut self, buckets: &mut [&mut Bucket]) {
         let mut next_slot = 0;
-        for r in &self.ranked {
+        for (index, r) in self.ranked.iter().enumerate() {
+            prefetch_group(buckets, self.ranked.get(index + AHEAD));
             let group = buckets[r.lane as usize].group_mut(r.start);
             (group.count, next_slot) = (next_slot, next_slot + group.count);
         }
         self.slots.resize(next_slot as usize, 0);
         for bucket in buckets {
             let entries = std::mem::take(&mut bucket.entries);
-            for entry in &entries {
+            for (index, entry) in entries.iter().enumerate() {
+                if let Some(ahead) = entries.get(index + AHEAD) {
+                    prefetch(self.slots.as_ptr().wrapping_add(bucket.group(ahead.group).0.count as usize));
+                }
                 let group = bucket.group_mut(entry.group);
                 self.slots[group.count as usize] = u64::from(entry.line) << 32 | u64::from(entry.offset);
                 group.count += 1;
@@ -77,9 +81,7 @@ impl Orderer {
         let (mut start, mut groups_done) = (0, 0);
         for lanes in groups(ranked, buckets) {
             groups_done += lanes.len();
-            if let Some(ahead) = ranked.get(groups_done + AHEAD) {
-                buckets[ahead.lane as usize].prefetch_group(ahead.start);
-            }
+            prefetch_group(buckets, ranked.get(groups_done + AHEAD));
             let (last, head) = group_of(buckets, &lanes[lanes.len() - 1]);
             let whole = std::mem::replace(&mut start, last.count as usize)..start;
             let ours = whole.start.max(range.start)..whole.end.min(range.end);
@@ -114,6 +116,11 @@ fn group_of<'a>(buckets: &'a [&mut Bucket], ranked: &Ranked) -> (Group, &'a [u8]
     buckets[ranked.lane as usize].group(ranked.start)
 }
 
+#[inline]
+fn prefetch_group(buckets: &[&mut Bucket], ranked: Option<&Ranked>) {
+    ranked.iter().for_each(|r| buckets[r.lane as usize].prefetch_group(r.start));
+}
+
 /// Each group, as the lanes that have records of it.
 fn groups<'a>(ranked: &'a [Ranked], buckets: &[&mut Bucket]) -> impl Iterator<Item = &'a [Ranked]> {
     ranked.chunk_by(|a, b| {
@@ -123,15 +130,18 @@ fn groups<'a>(ranked: &'a [Ranked], buckets: &[&mut Bucket]) -> impl Iterator<It
 
 /// Sorts heads that agree up to `depth`, eight bytes at a time, so that few comparisons leave the array.
 /// Equal heads end up with equal words.
-fn sort_by_head<'a>(ranked: &mut [Ranked], depth: usize, head: &impl Fn(&Ranked) -> &'a [u8]) {
+fn sort_by_head(ranked: &mut [Ranked], depth: usize, buckets: &[&mut Bucket]) {
+    let head = |r: &Ranked| group_of(buckets, r).1;
     if ranked.len() <= 2 || depth >= 256 {
         return ranked.sort_unstable_by_key(head);
     }
-    for item in ranked.iter_mut() {
-        item.word = u64::from_be_bytes(super::padded_start(head(item).get(depth..).unwrap_or_default()));
+    for index in 0..ranked.len() {
+        prefetch_group(buckets, ranked.get(index + AHEAD));
+        let rest = head(&ranked[index]).get(depth..).unwrap_or_default();
+        ranked[index].word = u64::from_be_bytes(super::padded_start(rest));
     }
     ranked.sort_unstable_by_key(|item| item.word);
     for tied in ranked.chunk_by_mut(|a, b| a.word == b.word).filter(|tied| tied.len() > 1) {
-        sort_by_head(tied, depth + 8, head);
+        sort_by_head(tied, depth + 8, buckets);
     }
 }

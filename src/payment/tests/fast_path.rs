@@ -154,3 +154,23 @@ fn a_quick_amount_is_the_careful_one_in_any_style() {
         }
     }
 }
+
+#[test]
+fn a_time_that_is_read_quickly_is_read_as_usual() {
+    const TIMES: [&str; 4] =
+        ["2032-02-29", "2031-03-10T08:00:59Z", "2031-12-31 23:59:00.250", "2031-03-10T08:10:00.5-09:30"];
+    let (mut random, mut quick) = (Rng::with_seed(6), 0);
+    for _ in 0..20_000 {
+        let mut text = random.choice(TIMES).unwrap().as_bytes().to_vec();
+        for _ in 0..random.usize(..3) {
+            let at = random.usize(..text.len());
+            text[at] = *random.choice(b"0001234569-+:.,TZ [").unwrap();
+        }
+        let text = str::from_utf8(&text).unwrap();
+        if let Some(moment) = date::read_iso(text) {
+            assert_eq!(date::DateStyle::default().read_usual(text), Ok(moment), "{text}");
+            quick += 1;
+        }
+    }
+    assert!(quick > 8_000, "{quick}");
+}

@@ -6,6 +6,7 @@ use std::cmp::Ordering;
 
 use super::{COMPRESSED, HEADER, Run};
 use crate::error::{Error, Result};
+use crate::sort::bucket::prefetch_record;
 use crate::sort::piece::{Piece, PieceAt, first_line};
 use crate::sort::{Spill, padded_start};
 
@@ -78,6 +79,8 @@ impl Cursor {
             next = 0;
         }
         self.at.decode(&self.frame[..self.frame_len], next);
+        // With many runs, a frame has left the cache by its next turn.
+        prefetch_record(self.frame.as_ptr().wrapping_add(self.at.records.end));
         self.words =
             bytemuck::cast::<_, [[u8; 16]; 2]>(padded_start::<32>(self.head())).map(u128::from_be_bytes);
         Ok(true)
