@@ -112,6 +112,8 @@ impl Spill {
 
     /// Makes these files and their names durable.
     pub fn sync(&self, names: &[String]) -> Result<()> {
+        // One by one, each would wait for the disk to empty its cache.
+        names.iter().try_for_each(|name| self.open(name).map(|file| file.start_writing_back()))?;
         names.iter().try_for_each(|name| self.open(name)?.sync())?;
         if names.is_empty() { Ok(()) } else { self.disk.sync_dir(&self.dir) }
     }

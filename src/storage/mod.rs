@@ -71,6 +71,11 @@ pub(crate) trait Handle: Send + Sync {
     fn size(&self) -> io::Result<u64>;
     fn set_len(&self, len: u64) -> io::Result<()>;
     fn sync(&self) -> io::Result<()>;
+    fn start_writing_back(&self) {}
+    /// Whether its file system keeps it in memory alone, so that no write waits for a disk.
+    fn is_in_memory(&self) -> bool {
+        false
+    }
 }
 
 /// The length and CRC-32 of the start of a file. Extents of neighbouring pieces combine.
@@ -335,6 +340,11 @@ impl File {
 
     pub fn set_len(&self, len: u64) -> Result<()> {
         self.handle.set_len(len).map_err(|error| Error::io("resize", &self.path, &error))
+    }
+
+    /// Sends what was written on its way to the disk, for a sync that follows. It promises nothing.
+    pub fn start_writing_back(&self) {
+        self.handle.start_writing_back();
     }
 
     /// Never call this again after a failure: the kernel may have dropped the data and report success.

@@ -103,6 +103,8 @@ pub(crate) struct Stream<'a> {
     /// stretch of the file, also after a sync in its middle: disks take a third less time for such writes.
     held: Range<usize>,
     len: u64,
+    /// A file in memory takes each text at once, while that is still in the processor's cache.
+    is_unbuffered: bool,
 }
 
 impl<'a> Stream<'a> {
@@ -123,10 +125,16 @@ impl<'a> Stream<'a> {
         }
         let file = disk.open(path, Access::Direct)?;
         file.set_len(keep)?;
-        Ok(Self { file: Arc::new(file), background, buffers, buffer, held, len: keep })
+        let is_unbuffered = file.handle.is_in_memory();
+        Ok(Self { file: Arc::new(file), background, buffers, buffer, held, len: keep, is_unbuffered })
     }
 
     pub fn write(&mut self, mut bytes: &[u8]) -> Result<()> {
+        if self.is_unbuffered {
+            self.file.write_at(bytes, self.len)?;
+            self.len += bytes.len() as u64;
+            return Ok(());
+        }
         while !bytes.is_empty() {
             let room = &mut self.buffer.bytes()[self.held.end..];
             let (now, later) = bytes.split_at(room.len().min(bytes.len()));
@@ -144,8 +152,12 @@ impl<'a> Stream<'a> {
 
     /// Queues a sync of all that was written so far.
     pub fn sync(&mut self) -> Result<()> {
+        let file = self.file.clone();
+        if self.is_unbuffered {
+            return self.background.submit(move || file.sync());
+        }
         self.hand_over()?;
-        let (file, len) = (self.file.clone(), self.len);
+        let len = self.len;
         self.background.submit(move || file.set_len(len).and_then(|()| file.sync()))
     }
 

@@ -35,7 +35,7 @@ fn options(access: Access) -> OpenOptions {
 impl FileSystem for System {
     fn open(&self, path: &Path, access: Access) -> io::Result<Box<dyn Handle>> {
         let file = options(access).open(path)?;
-        if access == Access::Direct && !self.portable {
+        if access == Access::Direct && !self.portable && !file.is_in_memory() {
             linux::bypass_cache(&file);
         }
         Ok(Box::new(file))
@@ -123,6 +123,14 @@ impl Handle for File {
     fn sync(&self) -> io::Result<()> {
         self.sync_data()
     }
+
+    fn start_writing_back(&self) {
+        linux::start_writing_back(self);
+    }
+
+    fn is_in_memory(&self) -> bool {
+        linux::is_on_tmpfs(self)
+    }
 }
 
 /// Page-aligned zeros that take no memory until they are touched, and give it all back when dropped.
@@ -159,6 +167,19 @@ mod linux {
     /// A file system that refuses direct writes takes the same writes through the cache.
     pub fn bypass_cache(file: &fs::File) {
         let _ = rustix::fs::fcntl_setfl(file, OFlags::DIRECT);
+    }
+
+    /// With this flag alone the call takes no error of the writes, so the sync still reports it.
+    pub fn start_writing_back(file: &fs::File) {
+        // SAFETY: the descriptor is open, and the call touches no memory.
+        unsafe {
+            libc::sync_file_range(std::os::fd::AsRawFd::as_raw_fd(file), 0, 0, libc::SYNC_FILE_RANGE_WRITE)
+        };
+    }
+
+    pub fn is_on_tmpfs(file: &fs::File) -> bool {
+        const TMPFS_MAGIC: u32 = 0x0102_1994;
+        rustix::fs::fstatfs(file).is_ok_and(|stats| stats.f_type as u32 == TMPFS_MAGIC)
     }
 
     /// `None` where the kernel or the file system lacks the call.
@@ -222,6 +243,12 @@ mod linux {
     use std::{fs, io, path::Path};
 
     pub fn bypass_cache(_: &fs::File) {}
+
+    pub fn start_writing_back(_: &fs::File) {}
+
+    pub fn is_on_tmpfs(_: &fs::File) -> bool {
+        false
+    }
 
     pub fn rename_without_replace(_: &Path, _: &Path) -> Option<io::Result<()>> {
         None
