@@ -90,6 +90,11 @@ impl Budget {
         self.sort.merge_bytes / 2 / self.threads
     }
 
+    /// What the filter of repeated ids may hold beside both sorters.
+    pub fn suspects_bytes(&self) -> usize {
+        self.verdicts.wave_bytes / 2
+    }
+
     /// The size of a buffer of the rejects file, and of all together: what a wave and the verdicts leave.
     pub fn rejects_buffers(&self) -> (usize, usize) {
         let left = self.free_bytes().saturating_sub(self.sort.wave_bytes + self.verdicts.wave_bytes) / 2;

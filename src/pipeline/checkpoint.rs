@@ -10,6 +10,7 @@ use std::time::Instant;
 use serde::{Deserialize, Serialize};
 
 use super::Pipeline;
+use super::cadence::Cadence;
 use super::fill::Fill;
 use super::inputs::Mark;
 use super::sift::Intake;
@@ -118,7 +119,7 @@ pub(super) struct Saver {
     synced_files: HashSet<String>,
     /// Since when reading has not been made durable.
     unsynced_since: Instant,
-    /// A short job never syncs its partition files: reading the input again is quicker.
+    /// Set by the first [`Durability::Full`] checkpoint.
     syncs_partitions: bool,
     /// The files of the last checkpoint, and any made since; those that fall away are removed.
     known_files: Vec<(String, u64)>,
@@ -140,13 +141,22 @@ pub(super) enum Durability {
 }
 
 impl Pipeline<'_> {
-    /// Whether so much reading has piled up that a power cut must not undo it.
-    pub(super) fn sync_is_due(&self) -> bool {
-        self.saver.unsynced_since.elapsed() >= self.budget.checkpoint_interval
+    pub(super) fn cadence(&self) -> Cadence {
+        Cadence {
+            interval: self.budget.checkpoint_interval,
+            at_risk: self.saver.unsynced_since.elapsed(),
+            has_synced: self.saver.syncs_partitions,
+        }
     }
 
-    pub(super) fn syncs_partitions(&self) -> bool {
-        self.saver.syncs_partitions
+    /// The verdicts are all that the passes so far have left, so the next pass starts with nothing at risk.
+    pub(super) fn save_verdicts(&mut self) -> Result<()> {
+        // Under a cap they may not fit, though the job does in memory.
+        if self.cadence().is_worth_saving() && self.spill.cap().is_none() {
+            self.save(Durability::Full)?;
+            self.saver.syncs_partitions = false;
+        }
+        Ok(())
     }
 
     /// Notes the files of `progress`, so that the next checkpoint removes those that it no longer needs.

@@ -3,9 +3,11 @@
 //! Their order is fixed: ids, field rules, the ledger, limits. So a bad row keeps its id, only a good row
 //! is looked for in the ledger, and only a row that is to be paid uses a limit.
 
+use std::sync::Arc;
+
 use super::Pipeline;
 use super::fill::Content;
-use super::ids::Judge;
+use super::ids::{IdRecord, Judge};
 use super::inputs::{Batch, Mark, Pass};
 use super::sift::{OnBad, Sifter};
 use super::verdicts::{Verdict, VerdictReader, VerdictWriter};
@@ -22,12 +24,11 @@ pub(crate) trait Holders: Sync {
     fn vouch_for(&self, claim: &Claim) -> Result<()>;
 }
 
-/// A worker of [`Pipeline::visit_payments`].
+/// A worker of [`Pipeline::visit_rows`].
 #[derive(Default)]
 #[repr(align(128))]
 struct Visitor<T> {
     batch: Batch,
-    sifter: Sifter,
     gathered: T,
 }
 
@@ -39,13 +40,9 @@ impl<T> AsMut<Batch> for Visitor<T> {
 
 impl Pipeline<'_> {
     pub(super) fn decide(&mut self) -> Result<Vec<Run>> {
-        let (spill, mut verdicts) = (self.spill.clone(), Vec::new());
+        let mut verdicts = Vec::new();
         if self.tools.form.is_payments() {
-            let writer = VerdictWriter::new(&spill, self.budget.verdicts)?;
-            let mut judge = Judge::new(writer, self.tools.settings.keep_latest.is_some());
-            self.scan(Content::Ids, |piece| judge.judge(piece))?;
-            self.drop_fill()?;
-            judge.verdicts.finish(&mut verdicts)?;
+            self.judge_ids(&mut verdicts)?;
             // A payment that an earlier job holds must never be told as over a limit, to be paid later.
             let precedes_limits = self.limits.is_some() && self.tools.settings.repeats == Repeats::Stop;
             if (self.tools.settings.repeats == Repeats::Skip || precedes_limits)
@@ -56,6 +53,20 @@ impl Pipeline<'_> {
             self.admit_payments(&mut verdicts)?;
         }
         Ok(verdicts)
+    }
+
+    /// Gives a verdict on each row that shares its id.
+    fn judge_ids(&mut self, verdicts: &mut Vec<Run>) -> Result<()> {
+        let (spill, settings) = (self.spill.clone(), self.tools.settings);
+        self.suspects = self.find_suspects()?.map(Arc::new);
+        let writer = VerdictWriter::new(&spill, self.budget.verdicts)?;
+        let mut judge = Judge::new(writer, settings.keep_latest.is_some());
+        if self.suspects.is_some() || IdRecord::new(settings, None).must_see_all() {
+            self.scan(Content::Ids, |piece| judge.judge(piece))?;
+        }
+        self.suspects = None;
+        self.drop_fill()?;
+        judge.verdicts.finish(verdicts)
     }
 
     /// Gives a verdict on each payment that an earlier job holds, or stops the job.
@@ -128,14 +139,29 @@ impl Pipeline<'_> {
         visit: impl Fn(&mut T, Placed, &Record) -> Result<()> + Sync,
         mut commit: impl FnMut(&mut T) -> Result<()> + Send,
     ) -> Result<()> {
+        let inputs = self.inputs()?;
+        self.visit_rows(
+            verdicts,
+            |(sifter, gathered): &mut (Sifter, T), placed, verdict| {
+                let is_good = sifter.sift(inputs, placed, verdict, OnBad::Skip)?;
+                if is_good { visit(gathered, placed, &sifter.record) } else { Ok(()) }
+            },
+            |(_, gathered)| commit(gathered),
+        )
+    }
+
+    /// The same for all rows, each with its verdict.
+    pub(super) fn visit_rows<T: Default + Send>(
+        &mut self,
+        verdicts: &[Run],
+        visit: impl Fn(&mut T, Placed, Option<&Verdict>) -> Result<()> + Sync,
+        mut commit: impl FnMut(&mut T) -> Result<()> + Send,
+    ) -> Result<()> {
         let (inputs, spill, monitor) = (self.inputs()?, self.spill.clone(), self.tools.monitor);
         let mut pass = Pass::new(inputs, Mark::default(), VerdictReader::new(&spill, verdicts)?, monitor);
         let mut workers: Vec<_> = (0..self.budget.threads).map(|_| Visitor::<T>::default()).collect();
-        let work = |Visitor { batch, sifter, gathered }: &mut Visitor<T>| {
-            batch.rows(|placed, verdict| {
-                let is_good = sifter.sift(inputs, placed, verdict, OnBad::Skip)?;
-                if is_good { visit(gathered, placed, &sifter.record) } else { Ok(()) }
-            })
+        let work = |Visitor { batch, gathered }: &mut Visitor<T>| {
+            batch.rows(|placed, verdict| visit(gathered, placed, verdict))
         };
         self.passes += 1;
         pass.read(

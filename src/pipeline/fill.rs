@@ -146,7 +146,7 @@ impl Pipeline<'_> {
             if !pool.install(|| compact(runs, memory, &spill, &sizes))? {
                 break;
             }
-            self.save(if self.sync_is_due() { Durability::Full } else { Durability::Synced })?;
+            self.save(if self.cadence().is_overdue() { Durability::Full } else { Durability::Synced })?;
             self.tools.background.wait()?;
             self.tools.monitor.go_on()?;
         }

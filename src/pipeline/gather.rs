@@ -7,6 +7,7 @@ use super::aside::Aside;
 use super::checkpoint::Durability;
 use super::desk::{Brief, Desk, Worker};
 use super::fill::{Content, share_of};
+use super::ids::IdRecord;
 use super::inputs::{Mark, Pass, changed};
 use super::meter::Meter;
 use super::sift::{OnBad, Reporting};
@@ -36,9 +37,8 @@ impl<'a> Pipeline<'a> {
     /// Finishes the current fill. Under a cap, returns a survey of its window and how much of that fits.
     pub(super) fn gather(&mut self) -> Result<(Survey, u64)> {
         let mut desks: Vec<_> = (0..self.budget.threads).map(|_| Desk::default()).collect();
-        for Desk { id, .. } in &mut desks {
-            (id.has_versions, id.sets_aside) =
-                (self.tools.settings.keep_latest.is_some(), self.tools.settings.rejects.is_some());
+        for desk in &mut desks {
+            desk.id = IdRecord::new(self.tools.settings, self.suspects.clone());
         }
         let room = if self.current().mark.is_complete { 0 } else { self.read_waves(&mut desks)? };
         self.within_cap(|pipeline| pipeline.compact(pipeline.budget.sort.merge_bytes))?;
@@ -77,7 +77,7 @@ impl<'a> Pipeline<'a> {
         };
         self.passes += 1;
 
-        let mut last_save = None;
+        let (started, mut last_save) = (Instant::now(), None);
         while !gathering.pass.mark.is_complete {
             self.read_wave(&mut gathering)?;
             if gathering.pass.mark.is_complete && is_first {
@@ -85,7 +85,10 @@ impl<'a> Pipeline<'a> {
                 self.limits.iter_mut().for_each(|limits| limits.meter = gathering.meter.take());
             }
             if self.store_wave(&mut gathering)? {
-                self.save_reading(&mut last_save)?;
+                let read = gathering.pass.bytes_read();
+                let millis =
+                    share_of(started.elapsed().as_millis() as u64, inputs.bytes().saturating_sub(read), read);
+                self.save_reading(Duration::from_millis(millis), &mut last_save)?;
             }
             self.tools.monitor.go_on()?;
         }
@@ -121,8 +124,9 @@ impl<'a> Pipeline<'a> {
         };
         let needs_order = matches!(brief.on_bad, OnBad::Report(..)) || brief.limits.is_some();
         // The first wave ends by its size alone, so that a job's mode does not depend on the clock.
-        let is_due =
-            |now: &Mark| self.progress.has_spilled && now.is_beyond(&fill.mark) && self.sync_is_due();
+        let is_due = |now: &Mark| {
+            self.progress.has_spilled && now.is_beyond(&fill.mark) && self.cadence().is_overdue()
+        };
         let pause = |worker: &Worker, now: &Mark| {
             worker.lane.is_full() || self.tools.monitor.must_stop() || is_due(now)
         };
@@ -188,9 +192,12 @@ impl<'a> Pipeline<'a> {
         })
     }
 
-    fn save_reading(&mut self, last_quick: &mut Option<Instant>) -> Result<()> {
-        let is_complete = self.current().mark.is_complete;
-        if self.tools.monitor.must_stop() || self.sync_is_due() || (is_complete && self.syncs_partitions()) {
+    fn save_reading(&mut self, still_to_read: Duration, last_quick: &mut Option<Instant>) -> Result<()> {
+        let (is_complete, cadence) = (self.current().mark.is_complete, self.cadence());
+        if self.tools.monitor.must_stop()
+            || cadence.is_due(still_to_read)
+            || (is_complete && cadence.has_synced)
+        {
             self.save(Durability::Full)
         } else if is_complete || last_quick.is_none_or(|at| at.elapsed() >= QUICK_INTERVAL) {
             *last_quick = Some(Instant::now());

@@ -1,11 +1,15 @@
 //! Settles, by the exact text of the ids, which rows share one and which version of a payment is newest.
 
+use std::sync::Arc;
+
 use xxhash_rust::xxh3::Xxh3Default;
 
+use super::suspects::Suspects;
 use super::verdicts::{Verdict, VerdictWriter};
 use crate::document::{Binding, Checked, Record, Tally};
 use crate::error::{Error, Fault, Result};
 use crate::input::Row;
+use crate::settings::Settings;
 use crate::sort::{Piece, records};
 
 const CONTENT_BYTES: usize = 16;
@@ -16,9 +20,11 @@ const UNREADABLE: u8 = 0;
 /// down, and a hash of the row. So the first head of an id is the one to pay, and equal heads are equal rows.
 #[derive(Default)]
 pub(super) struct IdRecord {
-    pub has_versions: bool,
+    has_versions: bool,
     /// Whether bad rows are set aside while the rest is paid.
-    pub sets_aside: bool,
+    sets_aside: bool,
+    /// `None` if no id is repeated.
+    suspects: Option<Arc<Suspects>>,
     head: Vec<u8>,
     record: Record,
     tally: Tally,
@@ -26,21 +32,35 @@ pub(super) struct IdRecord {
 }
 
 impl IdRecord {
-    /// The head and the length of its key; `None` for a row with no id.
+    pub fn new(settings: &Settings, suspects: Option<Arc<Suspects>>) -> Self {
+        let (has_versions, sets_aside) = (settings.keep_latest.is_some(), settings.rejects.is_some());
+        Self { has_versions, sets_aside, suspects, ..Self::default() }
+    }
+
+    /// Whether even a row whose id is alone may stop the job here.
+    pub fn must_see_all(&self) -> bool {
+        self.has_versions && self.sets_aside
+    }
+
+    /// The head and the length of its key; `None` for a row that shares no id.
     pub fn fill(&mut self, binding: &Binding, row: &Row) -> Result<Option<(&[u8], usize)>> {
         self.head.clear();
         let has_id = binding.payment_id(row, &mut self.head).is_some();
+        let is_suspect =
+            has_id && self.suspects.as_ref().is_some_and(|suspects| suspects.include(&self.head));
         let key_len = self.head.len();
-        if self.has_versions {
+        if (self.has_versions && is_suspect) || self.must_see_all() {
             self.faults.clear();
             let checked = binding.check(row, &mut self.record, &mut self.tally, &mut self.faults);
             if let Some(fault) = self.fault_in_key(row).filter(|_| self.sets_aside) {
                 let why = "With --keep-latest this row cannot be set aside: it may correct any payment, which would then be paid.";
                 return Err(Error::from(fault.clone()).and(why));
             }
-            self.append_version(binding, row, checked);
+            if is_suspect {
+                self.append_version(binding, row, checked);
+            }
         }
-        Ok(has_id.then_some((&self.head, key_len)))
+        Ok(is_suspect.then_some((&self.head, key_len)))
     }
 
     /// The fault of a row whose cells may have slipped, or whose ordering account is mistyped.

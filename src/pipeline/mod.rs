@@ -10,6 +10,7 @@
 //! passed limit or a bad row that stops the job raises a *doubt*, and the job starts again the careful way.
 
 mod aside;
+mod cadence;
 mod checkpoint;
 mod decide;
 mod desk;
@@ -25,6 +26,7 @@ mod screen;
 mod sift;
 mod split;
 mod spread;
+mod suspects;
 #[cfg(test)]
 mod tests;
 mod tools;
@@ -62,6 +64,8 @@ pub(crate) struct Pipeline<'a> {
     saver: checkpoint::Saver,
     estimate: Option<fill::Estimate>,
     limits: Option<meter::Limiting>,
+    /// While ids are sorted: those that need to be.
+    suspects: Option<Arc<suspects::Suspects>>,
     /// Rows that an earlier run had taken in, and times that this one has read the input.
     pub resumed_rows: u64,
     pub passes: u64,
@@ -114,6 +118,7 @@ impl<'a> Pipeline<'a> {
             holders: None,
             estimate: None,
             limits: None,
+            suspects: None,
             resumed_rows: 0,
             passes: 0,
         }
@@ -156,6 +161,7 @@ impl<'a> Pipeline<'a> {
         self.spill.keep_only(&[self.budget.sort.label, self.budget.verdicts.label], self.progress.runs())?;
         if self.progress.is_careful && self.progress.verdicts.is_none() {
             self.progress.verdicts = Some(self.decide()?);
+            self.save_verdicts()?;
         }
         let samples = if self.progress.intake.is_none() { self.gather_by_tasks()? } else { None };
         if self.progress.intake.is_none() {

@@ -226,8 +226,8 @@ fn bad_rows_take_one_pass_unless_they_share_an_id() {
     let twins = [
         ("", 1),
         ("P-7,DE67123456780000000071,2031-03-10,none\n", 1),
-        (&*format!(" P-7 ,{spaced},2031-03-10,none\n"), 3),
-        (&*format!("P-6,{spaced},2031-03-10,none\n"), 3),
+        (&*format!(" P-7 ,{spaced},2031-03-10,none\n"), 4),
+        (&*format!("P-6,{spaced},2031-03-10,none\n"), 4),
     ];
     for (seed, (twin, passes)) in (0..).zip(twins) {
         let mut csv = "end_to_end_id,debtor_iban,execution_date,amount\n".to_owned();
