@@ -12,6 +12,8 @@ use crate::sort::Spill;
 use crate::storage::{Background, Disk, Extent, File};
 
 const BUFFER_BYTES: usize = 256 << 10;
+/// What a pipe holds. A larger buffer would start just past a page, where some processors copy slowly.
+const PIPE_BYTES: usize = 64 << 10;
 /// The disk takes the copy in such steps while it grows, so that little is left to wait for at its end.
 const SYNC_BYTES: u64 = 64 << 20;
 
@@ -89,7 +91,7 @@ impl<'a> Input<'a> {
                 rows.csv.flush()
             }),
             Content::Reader(reader) => {
-                let mut reader = BufReader::with_capacity(BUFFER_BYTES, reader);
+                let mut reader = BufReader::with_capacity(PIPE_BYTES, reader);
                 let start = reader.fill_buf().map_err(failed)?;
                 if start.is_empty() && earlier.is_some() {
                     return Ok(earlier);
