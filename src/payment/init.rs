@@ -6,7 +6,7 @@ use toml::Value;
 use super::amount::NumberStyle;
 use super::headers::speaks_of_debits;
 use super::mapping::{Doubt, Mapping, meaning};
-use super::{Field, Mode, Rules, written_cells};
+use super::{Field, Mode, Rules};
 use crate::error::{Printable, Result};
 use crate::input::OwnedRow;
 use crate::settings::{Format, Settings};
@@ -96,8 +96,7 @@ impl Config {
     }
 
     fn styles(&mut self, rules: &Rules, mapping: &Mapping, sample: &[OwnedRow]) {
-        let cells =
-            |field| mapping.column(field).into_iter().flat_map(|column| written_cells(sample, column));
+        let cells = |field| mapping.cells(sample, field);
         let numbers = NumberStyle::settle(rules.settings.decimal, cells(Field::Amount));
         let is_open =
             |cell: &&str| numbers.read_amount(cell).is_err_and(|flaw| flaw.kind == "ambiguous_number");

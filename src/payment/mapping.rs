@@ -132,6 +132,15 @@ impl Mapping {
         self.joined.iter().find(|(joined, _)| *joined == field).map(|(_, columns)| &columns[..])
     }
 
+    /// What the first rows have written in a field's column.
+    pub fn cells<'a>(
+        &self,
+        sample: &'a [OwnedRow],
+        field: Field,
+    ) -> impl Iterator<Item = &'a str> + Clone + use<'a> {
+        self.column(field).into_iter().flat_map(|column| written_cells(sample, column))
+    }
+
     pub fn is_doubted(&self, field: Field) -> bool {
         self.doubted & field.bit() != 0
     }

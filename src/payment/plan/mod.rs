@@ -14,7 +14,7 @@ use super::mapping::Mapping;
 use super::quick::Quick;
 use super::rules::Constant;
 use super::version::Versions;
-use super::{Field, Mode, Rules, is_own_column, no_such_column, unguarded, written_cells};
+use super::{Field, Mode, Rules, is_own_column, no_such_column, unguarded};
 use crate::error::{Error, Result};
 use crate::input::{CellKind, OwnedRow, Row};
 
@@ -64,8 +64,7 @@ impl Plan {
     pub fn new(rules: Arc<Rules>, file: &str, headers: &[String], sample: &[OwnedRow]) -> Result<Self> {
         let mapping = Mapping::new(&rules, file, headers, sample)?;
         mapping.demand_complete(&rules, file, headers)?;
-        let cells =
-            |field| mapping.column(field).into_iter().flat_map(|column| written_cells(sample, column));
+        let cells = |field| mapping.cells(sample, field);
         let guarded = headers.iter().any(|header| is_own_column(header));
         let numbers = match rules.mode {
             // Rows may have been rejected for their very style, so they prove nothing about each other.
