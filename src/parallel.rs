@@ -1,4 +1,5 @@
-//! The one pattern of parallel work: take a piece in turn, work on it freely, hand it in in order.
+//! The pattern of parallel work: take a piece in turn, work on it freely, hand it in in order. Beside it,
+//! a [`Refiller`] reads ahead of work that cannot be shared.
 
 mod refiller;
 

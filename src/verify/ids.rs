@@ -28,8 +28,7 @@ const MAX_WAVE_BYTES: usize = 24 << 20;
 pub(super) struct Workplace {
     /// The threads beside the reader's; or one that works only while the reader waits.
     pool: ThreadPool,
-    threads: usize,
-    sizes: Sizes,
+    budget: Budget,
     spill: Spill,
     pub monitor: Monitor,
     _folder: PrivateFolder,
@@ -45,17 +44,15 @@ impl Workplace {
             spill.start_compressing();
         }
         let pool = crate::parallel::pool((budget.threads - 1).max(1))?;
-        let sizes = budget.without(READER_BYTES).sort;
-        let sizes = Sizes { wave_bytes: sizes.wave_bytes.min(MAX_WAVE_BYTES), ..sizes };
-        Ok(Self { pool, threads: budget.threads, sizes, spill, monitor, _folder: folder })
+        Ok(Self { pool, budget, spill, monitor, _folder: folder })
     }
 
     pub fn has_threads(&self) -> bool {
-        self.threads > 1
+        self.budget.threads > 1
     }
 
     /// Equal ids share a partition. So each is merged on its own, which is quicker than a merge of all.
-    fn has_repeats(&self, pool: &ThreadPool, runs: &[Run]) -> Result<bool> {
+    fn has_repeats(&self, pool: &ThreadPool, runs: &[Run], partitions: usize) -> Result<bool> {
         let search = |partition| {
             let runs: Vec<_> = runs.iter().filter(|run| run.partition == partition).cloned().collect();
             let mut found = false;
@@ -65,9 +62,7 @@ impl Workplace {
             })?;
             Ok(found)
         };
-        pool.install(|| {
-            (0..self.sizes.partitions).into_par_iter().map(search).try_reduce(|| false, |a, b| Ok(a | b))
-        })
+        pool.install(|| (0..partitions).into_par_iter().map(search).try_reduce(|| false, |a, b| Ok(a | b)))
     }
 }
 
@@ -126,15 +121,19 @@ impl Ids<'_> {
 
 pub(super) struct Sorter<'a> {
     workplace: &'a Workplace,
+    sizes: Sizes,
     wave: Wave,
     runs: Vec<Run>,
     count: u64,
 }
 
 impl<'a> Sorter<'a> {
-    pub fn new(workplace: &'a Workplace) -> Result<Self> {
-        workplace.spill.keep_only(&[workplace.sizes.label], [])?;
-        Ok(Self { workplace, wave: Wave::new(&workplace.sizes, 1, 0)?, runs: Vec::new(), count: 0 })
+    /// The reader of its document needs `unpacking_bytes` more than any does.
+    pub fn new(workplace: &'a Workplace, unpacking_bytes: usize) -> Result<Self> {
+        let sizes = workplace.budget.without(READER_BYTES + unpacking_bytes).sort;
+        let sizes = Sizes { wave_bytes: sizes.wave_bytes.min(MAX_WAVE_BYTES), ..sizes };
+        workplace.spill.keep_only(&[sizes.label], [])?;
+        Ok(Self { workplace, sizes, wave: Wave::new(&sizes, 1, 0)?, runs: Vec::new(), count: 0 })
     }
 
     /// Takes the ids that `read` pushes, on another thread if one is allowed.
@@ -167,11 +166,11 @@ impl<'a> Sorter<'a> {
             start = end;
         }
         if lane.is_full() {
-            let Workplace { pool, sizes, spill, .. } = self.workplace;
+            let Workplace { pool, spill, .. } = self.workplace;
             let is_worn = self.wave.is_worn();
             self.runs.extend(pool.install(|| self.wave.flush(Some(spill)))?);
             if is_worn {
-                self.wave = Wave::new(sizes, 1, 0)?;
+                self.wave = Wave::new(&self.sizes, 1, 0)?;
             }
         }
         Ok(())
@@ -179,14 +178,14 @@ impl<'a> Sorter<'a> {
 
     /// Visits every use of an id but its first, in the order of the ids.
     pub fn repeats(self, mut each: impl FnMut(Repeat)) -> Result<()> {
-        let Self { workplace, mut wave, mut runs, .. } = self;
-        let Workplace { sizes, spill, monitor, threads, .. } = workplace;
+        let Self { workplace, ref sizes, mut wave, mut runs, .. } = self;
+        let Workplace { budget, spill, monitor, .. } = workplace;
         // The reader is done, so all threads can work.
-        let pool = crate::parallel::pool(*threads)?;
+        let pool = budget.pool()?;
         let fits = runs.is_empty() && wave.bytes() <= sizes.in_memory_bytes;
         runs.extend(pool.install(|| wave.flush((!fits).then_some(spill)))?);
         drop(wave);
-        if Run::fit(&runs, sizes.merge_bytes) && !workplace.has_repeats(&pool, &runs)? {
+        if Run::fit(&runs, sizes.merge_bytes) && !workplace.has_repeats(&pool, &runs, sizes.partitions)? {
             return Ok(());
         }
         while pool.install(|| compact(&mut runs, sizes.merge_bytes, spill, sizes))? {

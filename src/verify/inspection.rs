@@ -44,7 +44,7 @@ fn read(
     findings: &mut Findings,
 ) -> Result<Verified> {
     let (path, mut reader) = (document.path.clone(), document.open(workplace.has_threads())?);
-    let (format, encoding) = (reader.format(), reader.encoding());
+    let (format, packing) = (reader.format(), reader.packing());
     let mut inspection = Inspection {
         settings: Settings { format, profile: profile.map(String::from), ..Settings::default() },
         columns: reader.columns(),
@@ -56,7 +56,7 @@ fn read(
         in_block: Held::default(),
         blocks: 0,
     };
-    let mut sorter = Sorter::new(workplace)?;
+    let mut sorter = Sorter::new(workplace, packing.unpacking_bytes)?;
     sorter.gather(|ids| {
         reader.for_each(|event| workplace.monitor.go_on().and_then(|()| inspection.take(event, ids)))
     })?;
@@ -72,6 +72,7 @@ fn read(
         }
         (totals, warnings) = (judge.tally.totals(), judge.tally.warnings());
     }
+    let encoding = packing.encoding.name();
     if encoding != "UTF-8" {
         warnings.push(format!("the text is in {encoding}, and most banks take only UTF-8"));
     }

@@ -8,6 +8,7 @@ use super::layout::Layout;
 use super::shapes::Shapes;
 use super::values::{Locator, Part, Place};
 use super::walker::Walker;
+use super::window::Packing;
 use crate::error::{Fault, Result};
 use crate::input::Stream;
 use crate::payment::Flaw;
@@ -66,8 +67,8 @@ impl PainReader {
         self.format
     }
 
-    pub fn encoding(&self) -> &'static str {
-        self.walker.encoding()
+    pub fn packing(&self) -> Packing {
+        self.walker.packing
     }
 
     /// The names of the cells of [`Part::row`].

@@ -11,7 +11,7 @@ use quick_xml::events::{BytesDecl, BytesRef, Event};
 
 use super::names::{NameKey, Namespaces, is_name};
 use super::tree::{Token, Tree};
-use super::window::{Window, forbidden_in, windows};
+use super::window::{Packing, Window, forbidden_in, windows};
 use crate::error::{Error, Result};
 use crate::input::{InputFile, Stream};
 use crate::parallel::Refiller;
@@ -39,7 +39,7 @@ pub(super) struct Spot {
 
 pub(super) struct Walker {
     file: String,
-    encoding: &'static Encoding,
+    pub packing: Packing,
     windows: Refiller<Window>,
     window: Window,
     /// Where the next token starts in the window.
@@ -55,10 +55,10 @@ impl Walker {
 
     /// Messages call the bytes `name`.
     pub fn new(name: &str, bytes: Stream) -> Result<Self> {
-        let (windows, encoding) = windows(name, bytes)?;
+        let (windows, packing) = windows(name, bytes)?;
         Ok(Self {
             file: name.into(),
-            encoding,
+            packing,
             windows,
             window: Window::default(),
             position: 0,
@@ -178,10 +178,6 @@ impl Walker {
 
     pub fn file(&self) -> &str {
         &self.file
-    }
-
-    pub fn encoding(&self) -> &'static str {
-        self.encoding.name()
     }
 
     /// The length of the text, once it has all been read.

@@ -43,16 +43,26 @@ struct Decoder {
     end: u64,
 }
 
-/// What fills a window with one stretch after another, and the encoding of the bytes.
-pub(super) fn windows(name: &str, bytes: Stream) -> Result<(Refiller<Window>, &'static Encoding)> {
+/// How a file's bytes hold its text.
+#[derive(Clone, Copy)]
+pub(crate) struct Packing {
+    pub encoding: &'static Encoding,
+    /// The memory that it may take to unpack them.
+    pub unpacking_bytes: usize,
+}
+
+/// What fills a window with one stretch after another.
+pub(super) fn windows(name: &str, bytes: Stream) -> Result<(Refiller<Window>, Packing)> {
     let decoded = bytes.decompressed(UNPACKING_BYTES).and_then(|mut stream| {
         let declared = declared_encoding(stream.peek(256)?);
         stream.decoded(declared.unwrap_or(UTF_8))
     });
     let (stream, encoding) = decoded.map_err(|error| read_error(name, error, 1))?;
     let (name, buffer, overlap) = (name.into(), large_buffer(SKEW_BYTES + READ_BYTES, false)?, String::new());
+    let packing =
+        Packing { encoding, unpacking_bytes: if stream.is_compressed { UNPACKING_BYTES } else { 0 } };
     let mut decoder = Decoder { name, stream, encoding, buffer, carried: 0, overlap, end: 0 };
-    Ok((Refiller::new(move |window| decoder.fill(window).map(|()| !window.is_last)), encoding))
+    Ok((Refiller::new(move |window| decoder.fill(window).map(|()| !window.is_last)), packing))
 }
 
 impl Decoder {

@@ -8,7 +8,7 @@ use std::io;
 use std::os::unix::fs::{DirBuilderExt, FileExt};
 use std::path::{Path, PathBuf};
 
-use crate::error::{Cause, Error, ErrorKind};
+use crate::error::{Cause, Error, ErrorKind, Fault};
 use crate::input::Opening;
 use crate::input::flaw::Flaw;
 
@@ -93,9 +93,12 @@ impl Scratch {
     pub fn write_block(&mut self, opening: &Opening<'_>) -> io::Result<()> {
         if size_of_val(&self.blocks[..]) > opening.memory / 4 {
             let cure = "raise --memory, or save the sheet as CSV";
-            return Err(
-                Flaw::new("memory", "the workbook has too much text for the memory given", cure).into()
-            );
+            return Err(Flaw::new(
+                Fault::MEMORY,
+                "the workbook has too much text for the memory given",
+                cure,
+            )
+            .into());
         }
         let List { bytes, ends } = &mut self.unwritten;
         let (text_bytes, count) = (bytes.len() as u32, ends.len() as u32);
