@@ -21,7 +21,7 @@ pub(crate) use crate::payment::{Checked, Record, Tally, Version};
 use crate::error::{Fault, Result};
 use crate::input::{OwnedRow, Row};
 use crate::limits::Outline;
-use crate::payment::{Mode, Plan, Rules};
+use crate::payment::{Plan, ReadMode, Rules};
 use crate::settings::{Format, Settings};
 
 /// The kind of document that a job makes, with its checked settings.
@@ -34,15 +34,15 @@ pub(crate) enum Form {
 impl Form {
     /// Loads the profile and checks the settings. `today` decides which dates are past.
     pub fn new(settings: &Settings, today: Date) -> Result<Self> {
-        Self::with_mode(settings, today, Mode::Convert)
+        Self::with_mode(settings, today, ReadMode::Convert)
     }
 
     /// A form for the payments of a finished document, in which nothing is converted or normalised.
     pub fn literal(settings: &Settings, created: Date) -> Result<Self> {
-        Self::with_mode(settings, created, Mode::Literal)
+        Self::with_mode(settings, created, ReadMode::Literal)
     }
 
-    fn with_mode(settings: &Settings, today: Date, mode: Mode) -> Result<Self> {
+    fn with_mode(settings: &Settings, today: Date, mode: ReadMode) -> Result<Self> {
         Ok(match settings.format {
             Format::Xml => Self::Table(table::Grouping::new(settings)?),
             _ => {

@@ -8,9 +8,9 @@ use wide::u8x16;
 use super::markup::{append, entity};
 use super::read::forbidden_in;
 use super::{Block, Checked, Record, Tally};
-use crate::error::{Error, Fault, Result};
+use crate::error::{Error, Fault, Flaw, Result};
 use crate::input::{CellKind, Row};
-use crate::payment::{Flaw, Text, defect_fault, find_column, is_own_column, no_such_column, unguarded};
+use crate::payment::{Text, find_column, is_own_column, no_such_column, unguarded};
 use crate::settings::Settings;
 
 /// Stands for a cell's length that takes the next four bytes.
@@ -100,7 +100,7 @@ impl Binding {
         faults: &mut Vec<Fault>,
     ) -> Checked {
         let earlier = faults.len();
-        faults.extend(defect_fault(&self.file, &self.headers, row));
+        faults.extend(row.fault(&self.file, &self.headers));
         // Appends a cell, and gives the length that it has then.
         let mut add = |column: usize, escaped: bool, out: &mut Vec<u8>| {
             let start = out.len();

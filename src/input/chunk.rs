@@ -3,7 +3,6 @@
 use std::io::Write;
 use std::ops::Range;
 
-use super::flaw::Flaw;
 use super::{CellKind, Defect, Row};
 
 /// The size that chunks aim at: large enough to hide a lock, small enough to stay in a core's cache.
@@ -65,17 +64,17 @@ impl Chunk {
 }
 
 /// Checks text that starts on `first_line`.
-pub(super) fn as_utf8(bytes: &[u8], first_line: u64) -> Result<&str, (u64, Flaw)> {
+pub(super) fn as_utf8(bytes: &[u8], first_line: u64) -> Result<&str, (u64, Defect)> {
     simdutf8::compat::from_utf8(bytes).map_err(|error| {
         let (good, bad) = bytes.split_at(error.valid_up_to());
         let line_start = memchr::memrchr2(b'\n', b'\r', good).map_or(0, |end| end + 1);
         let shown = &bytes[line_start.max(good.len().saturating_sub(20))..=good.len()];
-        let flaw = Flaw::new(
+        let defect = Defect::new(
             "encoding",
             format!("the byte 0x{:02X} is not UTF-8", bad[0]),
             "name the file's encoding, as in --encoding windows-1252, or save it as UTF-8",
         );
-        (first_line + super::lines::count(good), flaw.showing(shown))
+        (first_line + super::lines::count(good), defect.showing(shown))
     })
 }
 
@@ -133,8 +132,8 @@ impl Cells {
             return None;
         };
         let problem = format!("cell {} has no header above it", stray + 1);
-        let flaw = Flaw::new("cell_count", problem, "give its column a header, or empty the cell");
-        Some(flaw.showing(self.cell(stray).as_bytes()).of_row(None))
+        let defect = Defect::new("cell_count", problem, "give its column a header, or empty the cell");
+        Some(defect.showing(self.cell(stray).as_bytes()))
     }
 
     /// Pads the text, and adds empty cells up to `columns`.

@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use rawzip::{RangeReader, ReaderAt};
 use serde::{Deserialize, Serialize};
 
-use super::flaw::Flaw;
+use super::Defect;
 use crate::error::{Error, Result};
 
 /// Changes when a file is written to or replaced, and not when it is renamed. A watcher's tickets store it.
@@ -94,7 +94,7 @@ pub(crate) fn read_error(name: &str, error: io::Error, line: u64) -> Error {
     }
     match error.downcast::<Error>() {
         Ok(error) => error,
-        Err(error) => error.downcast::<Flaw>().unwrap_or_else(Flaw::damaged).at(name, line),
+        Err(error) => error.downcast::<Defect>().unwrap_or_else(Defect::damaged).at(name, line),
     }
 }
 

@@ -1,6 +1,6 @@
 //! Files that people bring and that cannot be read, each with its name and its cure.
 
-use super::flaw::Flaw;
+use super::Defect;
 use super::json;
 
 pub(super) const SAVE_AS: &str = "open it in a spreadsheet and save it as .xlsx or CSV";
@@ -26,12 +26,12 @@ const SIGNATURES: [(&[u8], &str, &str); 11] = [
     (b"<html", "a web page", SAVE_AS),
 ];
 
-pub(super) fn named(what: &str, cure: &str) -> Flaw {
-    Flaw::new("file_type", format!("this file is {what}, which cannot be read"), cure)
+pub(super) fn named(what: &str, cure: &'static str) -> Defect {
+    Defect::new("file_type", format!("this file is {what}, which cannot be read"), cure)
 }
 
 /// Looks at the start of what should be CSV or JSON Lines.
-pub(super) fn refuse(head: &[u8]) -> Result<(), Flaw> {
+pub(super) fn refuse(head: &[u8]) -> Result<(), Defect> {
     let head = head.trim_ascii_start();
     let starts_with =
         |start: &[u8]| head.get(..start.len()).is_some_and(|found| found.eq_ignore_ascii_case(start));
@@ -45,7 +45,7 @@ pub(super) fn refuse(head: &[u8]) -> Result<(), Flaw> {
         let cure = format!(
             "if it is UTF-16 without a byte order mark, give --encoding utf-16le; otherwise {EXPORT}"
         );
-        return Err(Flaw::new("encoding", "this file is not UTF-8 text", cure));
+        return Err(Defect::new("encoding", "this file is not UTF-8 text", cure));
     }
     Ok(())
 }

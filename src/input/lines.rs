@@ -2,10 +2,10 @@
 
 use std::io;
 
+use super::Defect;
 use super::MAX_ROW_BYTES;
 use super::chunk::{CHUNK_ROWS, Chunk};
 use super::file::InputFile;
-use super::flaw::Flaw;
 use super::stream::Stream;
 use crate::error::Result;
 use crate::vector::{self, BLOCK, Kernel, Vector};
@@ -17,8 +17,8 @@ const EMPTY_ROW_COST: usize = 128;
 
 /// How a format's rows lie on its lines.
 pub(super) trait Grammar {
-    /// Adds the whole rows that `window` starts with. A flaw concerns the row after those added.
-    fn find_rows(&self, window: &Window<'_>, found: &mut Found<'_>) -> Result<(), Flaw>;
+    /// Adds the whole rows that `window` starts with. A defect concerns the row after those added.
+    fn find_rows(&self, window: &Window<'_>, found: &mut Found<'_>) -> Result<(), Defect>;
 
     /// The length of the empty row that `text` starts with, without its line end; `text.len()` if
     /// `text` may be the start of one; `None` if the row holds something.
@@ -196,16 +196,16 @@ impl<G: Grammar> Cutter<G> {
             let outcome = self.grammar.find_rows(&window, &mut found);
             let next_line = self.line + found.lines();
             if found.ends.is_empty() {
-                outcome.map_err(|flaw| flaw.at(self.file.name(), self.line))?;
+                outcome.map_err(|defect| defect.at(self.file.name(), self.line))?;
                 if window.is_final {
-                    return Err(Flaw::long_row()
+                    return Err(Defect::long_row()
                         .showing(&chunk.buffer[..length])
                         .at(self.file.name(), self.line));
                 }
                 wanted = (wanted * 2).min(MAX_ROW_BYTES + 2);
                 continue;
             }
-            // A flaw after good rows comes up again, at the start of the next chunk.
+            // A defect after good rows comes up again, at the start of the next chunk.
             let end = found.next_start(&chunk.buffer);
             self.window_bytes =
                 self.chunk_bytes.min(if found.is_full() { end + end / 8 } else { wanted * 2 });
@@ -229,7 +229,7 @@ impl<G: Grammar> Cutter<G> {
             let text = self.stream.peek(wanted)?;
             let Some(end) = self.grammar.empty_row(text) else { return Ok(true) };
             if end > MAX_ROW_BYTES {
-                return Err(Flaw::long_row().into());
+                return Err(Defect::long_row().into());
             }
             if end + 2 > text.len() && text.len() >= wanted {
                 wanted = text.len() * 2;
@@ -244,7 +244,7 @@ impl<G: Grammar> Cutter<G> {
                 skipped += next.max(EMPTY_ROW_COST);
                 if skipped > MAX_EMPTY_ROWS * EMPTY_ROW_COST {
                     let problem = "there are too many empty rows in a run";
-                    return Err(Flaw::new("row_length", problem, "delete the empty rows").into());
+                    return Err(Defect::new("row_length", problem, "delete the empty rows").into());
                 }
             }
         }

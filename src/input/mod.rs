@@ -6,8 +6,8 @@
 mod chunk;
 mod csv;
 mod decimal;
+mod defect;
 mod file;
-mod flaw;
 mod foreign;
 mod header;
 mod json;
@@ -21,9 +21,10 @@ mod text;
 mod xlsx;
 
 pub(crate) use chunk::{CHUNK_BYTES, CHUNK_ROWS, Chunk};
+pub(crate) use defect::Defect;
 pub(crate) use file::{InputFile, Stamp, is_pipe, read_error};
 pub(crate) use header::{SHORTEST_IBAN, has_shape_of_iban};
-pub(crate) use row::{CellKind, Defect, OwnedRow, Placed, Row};
+pub(crate) use row::{CellKind, OwnedRow, Placed, Row};
 pub(crate) use source::{Decoder, Dialect, Kind, Opening, Source, Span};
 pub(crate) use stream::{Stream, is_packed};
 pub(crate) use text::named_encoding;

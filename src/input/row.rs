@@ -1,5 +1,8 @@
 //! One row of any source, borrowed from the buffers of its chunk.
 
+use super::Defect;
+use crate::error::Fault;
+
 /// What a source knows about a cell beyond its text.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum CellKind {
@@ -26,16 +29,6 @@ impl CellKind {
             _ => "",
         }
     }
-}
-
-/// Why a row as a whole cannot be trusted: a wrong number of cells, a stray quote, a hidden row.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Defect {
-    pub kind: &'static str,
-    pub column: Option<usize>,
-    pub value: String,
-    pub problem: String,
-    pub cure: String,
 }
 
 /// A row that is not empty. It has at least one cell for each column, even if it has a defect.
@@ -67,6 +60,11 @@ impl<'a> Row<'a> {
     #[inline]
     pub fn kind(&self, column: usize) -> CellKind {
         self.kinds.get(column).copied().unwrap_or_default()
+    }
+
+    /// The fault of a row that its source could not read whole.
+    pub fn fault(&self, file: &str, columns: &[String]) -> Option<Fault> {
+        self.defect.map(|defect| defect.clone().into_fault(file, self.line, columns))
     }
 
     pub fn cells(&self) -> impl Iterator<Item = &'a str> {

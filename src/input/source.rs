@@ -173,7 +173,7 @@ impl Source {
             );
         }
         let (text, head) = Text::open(&file, opening)?;
-        foreign::refuse(&head).map_err(|flaw| flaw.at(name, 1))?;
+        foreign::refuse(&head).map_err(|defect| defect.at(name, 1))?;
         let dialect =
             Dialect { encoding: text.encoding(), is_compressed: text.is_compressed, ..Dialect::default() };
         if json::is_json_lines(&head) {

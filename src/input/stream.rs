@@ -4,8 +4,8 @@ use std::io::{self, BufRead, BufReader, Read};
 
 use encoding_rs::{DecoderResult, Encoding, UTF_8};
 
+use super::Defect;
 use super::file::InputFile;
-use super::flaw::Flaw;
 
 pub(super) const BUFFER_BYTES: usize = 64 << 10;
 
@@ -167,7 +167,8 @@ impl<R: Read> Read for Zstd<R> {
                 return error;
             }
             let problem = "the file was compressed with a window that is too large for the memory given";
-            Flaw::new(crate::error::Fault::MEMORY, problem, "raise --memory, or unpack the file first").into()
+            Defect::new(crate::error::Fault::MEMORY, problem, "raise --memory, or unpack the file first")
+                .into()
         })
     }
 }
@@ -199,7 +200,7 @@ impl Read for Transcoder {
             return Ok(0);
         }
         let problem = format!("the text is not {}", self.decoder.encoding().name());
-        Err(Flaw::new("encoding", problem, "name the right one with --encoding, or save the file as UTF-8")
+        Err(Defect::new("encoding", problem, "name the right one with --encoding, or save the file as UTF-8")
             .into())
     }
 }

@@ -6,11 +6,10 @@ use std::path::Path;
 use xxhash_rust::xxh3::Xxh3Default;
 
 use super::Period;
-use crate::error::{Error, ErrorKind, Faults, Result};
+use crate::error::{Error, ErrorKind, Faults, Flaw, Result};
 use crate::input::{CHUNK_BYTES, CellKind, Chunk, Opening, Row, Source};
 use crate::payment::{
-    Flaw, Money, NumberStyle, currency_decimals, defect_fault, find_column, loose, no_such_column, sign_fits,
-    written_cells,
+    Money, NumberStyle, currency_decimals, find_column, loose, no_such_column, sign_fits, written_cells,
 };
 use crate::settings::Settings;
 
@@ -104,7 +103,7 @@ fn read_table(path: &Path, mut each: impl FnMut(&mut Reader, &Row) -> Result<(),
                 return Err(Error::usage(format!("--limits: {name} has more than 500,000 rules"))
                     .and("Let one rule with * stand for those that have the same limit."));
             }
-            if let Some(fault) = defect_fault(&name, &headers, row) {
+            if let Some(fault) = row.fault(&name, &headers) {
                 faults.add(fault);
             } else if let Err((header, flaw)) = each(&mut reader, row) {
                 faults.add(flaw.at(&name, row.line, HEADERS[header], reader.cell(row, header)));

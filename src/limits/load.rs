@@ -7,8 +7,8 @@ use xxhash_rust::xxh3::xxh3_64;
 
 use super::file::{Outline, Written, read_rules};
 use super::{Family, Limits, Pattern, Period, Rule, RuleTable, Term};
-use crate::error::{Error, Result};
-use crate::payment::{Field, Flaw, Mode, Plan, Rules, Source, loose};
+use crate::error::{Error, Flaw, Result};
+use crate::payment::{Field, Plan, ReadMode, Rules, ValueSource, loose};
 use crate::settings::Settings;
 
 /// Each costs every payment a look into the table.
@@ -19,7 +19,7 @@ pub(crate) fn validate(settings: &Settings) -> Result<()> {
     let Some(path) = &settings.limits else { return Ok(()) };
     // How a value is spelled does not depend on the day, and only these values do.
     let settings = Settings { set: Default::default(), default: Default::default(), ..settings.clone() };
-    let rules = Rules::new(&settings, jiff::ZonedDateTime::now().date(), Mode::Convert)?;
+    let rules = Rules::new(&settings, jiff::ZonedDateTime::now().date(), ReadMode::Convert)?;
     let outline = Outline::read(path)?;
     let mut loader = Loader::new(&outline, &rules, &[])?;
     read_rules(path, |written| loader.rule(written).map(drop)).map(drop)
@@ -61,7 +61,8 @@ impl Term {
     fn bind(name: &str, rules: &Rules, plans: &[&Plan]) -> Result<Self> {
         let sources: Vec<_> =
             plans.iter().map(|plan| plan.demand_source("--limits", name)).collect::<Result<_>>()?;
-        let field_of = |source: &Source| if let Source::Field(field) = *source { Some(field) } else { None };
+        let field_of =
+            |source: &ValueSource| if let ValueSource::Field(field) = *source { Some(field) } else { None };
         let field = sources.first().map_or_else(|| rules.field(name), field_of);
         if sources.iter().any(|source| field_of(source) != field) {
             return Err(Error::usage(format!(

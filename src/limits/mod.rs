@@ -21,7 +21,7 @@ pub(crate) use matching::{Charge, Charged, Charges};
 
 use table::{Rule, RuleTable};
 
-use crate::payment::{Field, Source};
+use crate::payment::{Field, ValueSource};
 
 /// The rules of one job, bound to its inputs.
 pub(crate) struct Limits {
@@ -39,7 +39,7 @@ struct Term {
     seed: u64,
     field: Option<Field>,
     /// For each input.
-    sources: Vec<Source>,
+    sources: Vec<ValueSource>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

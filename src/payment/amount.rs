@@ -4,7 +4,7 @@ use std::fmt;
 
 use iso_currency::Currency;
 
-use super::Flaw;
+use crate::error::Flaw;
 
 /// An exact number: `digits` / 10^`decimals`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -3,8 +3,9 @@
 use jiff::ToSpan;
 use jiff::civil::{Date, Weekday};
 
+use super::Day;
 use super::profile::Dates;
-use super::{Day, Flaw};
+use crate::error::Flaw;
 
 /// What a bank makes of a requested date.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -5,7 +5,8 @@ use jiff::tz::Offset;
 use super::date::DateStyle;
 use super::field::Rule;
 use super::identifiers::{self, check_id, is_country, is_qr_reference, is_rf_reference};
-use super::{Day, Field, Flaw, Mode, Rules, currency_decimals, iban, place_of_instruction_id};
+use super::{Day, Field, ReadMode, Rules, currency_decimals, iban, place_of_instruction_id};
+use crate::error::Flaw;
 use crate::input::CellKind;
 
 const YES: [&str; 8] = ["TRUE", "YES", "Y", "1", "X", "JA", "J", "WAHR"];
@@ -33,10 +34,11 @@ impl Rules {
             (_, Rule::Date) => return self.read_date(text, dates, out),
             (_, Rule::Choice(words)) => return read_choice(field, text, words, self.mode, out),
             (_, Rule::Id(most)) => {
-                let id = if self.mode == Mode::Literal { cell } else { text };
+                let id = if self.mode == ReadMode::Literal { cell } else { text };
                 check_id(id, most)?;
                 // An id that we made up for an earlier document would name another payment in this one.
-                let made_up = self.mode == Mode::Convert && place_of_instruction_id(id.as_bytes()).is_some();
+                let made_up =
+                    self.mode == ReadMode::Convert && place_of_instruction_id(id.as_bytes()).is_some();
                 match field {
                     Field::EndToEndId if id == "NOTPROVIDED" => {}
                     Field::InstructionId if made_up => {}
@@ -46,14 +48,14 @@ impl Rules {
             }
             _ => self.read_code(rule, text, out)?,
         }
-        if self.mode == Mode::Literal && !out.is_empty() && out != cell {
+        if self.mode == ReadMode::Literal && !out.is_empty() && out != cell {
             return Err(misspelt(out));
         }
         Ok(())
     }
 
     fn read_text(&self, text: &str, most: usize, out: &mut String) -> Result<(), Flaw> {
-        if self.mode == Mode::Convert {
+        if self.mode == ReadMode::Convert {
             self.charset.convert(text, out)?;
             out.truncate(out.trim_end().len());
             if out.starts_with(char::is_whitespace) {
@@ -72,7 +74,7 @@ impl Rules {
 
     fn read_date(&self, text: &str, dates: &DateStyle, out: &mut String) -> Result<(), Flaw> {
         let moment = dates.read(text)?;
-        if self.mode == Mode::Convert && moment.offset == Some(Offset::UTC) && moment.time.hour() >= 21 {
+        if self.mode == ReadMode::Convert && moment.offset == Some(Offset::UTC) && moment.time.hour() >= 21 {
             let problem = "at this time in UTC it is already the next day in parts of Europe";
             return Err(Flaw::new("ambiguous_date", problem, "write the date alone"));
         }
@@ -89,7 +91,7 @@ impl Rules {
         };
         match rule {
             Rule::Iban => iban::check(out),
-            Rule::Bic if out == "NOTPROVIDED" && self.mode == Mode::Convert => {
+            Rule::Bic if out == "NOTPROVIDED" && self.mode == ReadMode::Convert => {
                 out.clear();
                 Ok(())
             }
@@ -138,7 +140,13 @@ pub(super) fn compact(text: &str, out: &mut String) {
     out[start..].make_ascii_uppercase();
 }
 
-fn read_choice(field: Field, text: &str, words: &[&str], mode: Mode, out: &mut String) -> Result<(), Flaw> {
+fn read_choice(
+    field: Field,
+    text: &str,
+    words: &[&str],
+    mode: ReadMode,
+    out: &mut String,
+) -> Result<(), Flaw> {
     compact(text, out);
     let is_flag = words.contains(&"true");
     let word = match out.as_str() {
@@ -148,7 +156,7 @@ fn read_choice(field: Field, text: &str, words: &[&str], mode: Mode, out: &mut S
             iban::check(given).map(|()| "SMNDA")?
         }
         given => match words.iter().find(|&&word| word == given) {
-            Some(word) if mode == Mode::Literal && *word != text => return Err(misspelt(word)),
+            Some(word) if mode == ReadMode::Literal && *word != text => return Err(misspelt(word)),
             Some(word) => word,
             None => {
                 let cure =

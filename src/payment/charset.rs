@@ -3,8 +3,8 @@
 use unicode_normalization::char::is_combining_mark;
 use unicode_normalization::{IsNormalized, UnicodeNormalization, is_nfc_quick};
 
-use super::Flaw;
 use super::profile::Text;
+use crate::error::Flaw;
 
 /// The set that every bank takes, and the only one for identifiers.
 pub(super) const fn is_basic(c: char) -> bool {

@@ -7,7 +7,7 @@ use bytemuck::cast;
 use iban_validation_rs::{ValidationError, validate_iban_str};
 use wide::{i16x8, u8x16};
 
-use super::Flaw;
+use crate::error::Flaw;
 use crate::vector::{Portable, Scale, Vector};
 
 /// What follows the check digits in each SEPA country: so many digits (n), letters (a) or either (c).

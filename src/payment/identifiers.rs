@@ -2,9 +2,9 @@
 
 use std::sync::LazyLock;
 
-use super::Flaw;
 use super::charset::is_basic;
 use super::iban::country_index;
+use crate::error::Flaw;
 
 /// A set of countries, by their two capitals.
 #[derive(Clone, Debug, Default)]

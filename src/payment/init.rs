@@ -6,7 +6,7 @@ use toml::Value;
 use super::amount::NumberStyle;
 use super::headers::speaks_of_debits;
 use super::mapping::{Doubt, Mapping, meaning};
-use super::{Field, Mode, Rules};
+use super::{Field, ReadMode, Rules};
 use crate::error::{Printable, Result};
 use crate::input::OwnedRow;
 use crate::settings::{Format, Settings};
@@ -44,7 +44,7 @@ pub(crate) fn init_text(
         config.other_keys(&settings, &["group_by"]);
         return Ok(config.0);
     }
-    let rules = Rules::new(&settings, today, Mode::Convert)?;
+    let rules = Rules::new(&settings, today, ReadMode::Convert)?;
     let mapping = Mapping::new(&rules, file, headers, sample)?;
     config.comment("Your bank's rules: sepa, dk, swiss, iso, or a file that extends one.");
     config.comment("sepa writes ü as u. German banks take dk, which keeps umlauts.");

@@ -6,7 +6,7 @@ use super::headers::{
     Likeness, did_you_mean, field_of, is_first_name, is_last_name, nearly_spells, speaks_of_debits,
 };
 use super::rules::Origin;
-use super::{Field, Mode, Rules, find_column, is_own_column, no_such_column, written_cells};
+use super::{Field, ReadMode, Rules, find_column, is_own_column, no_such_column, written_cells};
 use crate::error::{Error, Result};
 use crate::input::OwnedRow;
 
@@ -259,7 +259,7 @@ impl Mapping {
 
     /// Fails unless every required field has a source and no column is in doubt.
     pub fn demand_complete(&self, rules: &Rules, file: &str, headers: &[String]) -> Result<()> {
-        if rules.mode == Mode::Literal || (self.doubts.is_empty() && self.missing.is_empty()) {
+        if rules.mode == ReadMode::Literal || (self.doubts.is_empty() && self.missing.is_empty()) {
             return Ok(());
         }
         let mut error = Error::data(format!("the columns of {file} do not make a payment:"));

@@ -8,7 +8,7 @@ use super::field::Rule;
 use super::identifiers::{ALL_COUNTRIES, Countries, MADE_UP_PREFIX, passes_mod_97};
 use super::packing::{Packing, WITH_BRANCH};
 use super::usual::Usual;
-use super::{Day, Field, Mode, Rules, currency_decimals, iban};
+use super::{Day, Field, ReadMode, Rules, currency_decimals, iban};
 use crate::input::{CellKind, Row};
 use crate::vector::{AsciiSet, Processor, Vector, within};
 
@@ -97,7 +97,7 @@ impl Quick {
             columns,
             name_length: rules.profile.text.name_length,
             decimal_mark: numbers.mark.unwrap_or(b'.'),
-            grouped: rules.mode == Mode::Convert,
+            grouped: rules.mode == ReadMode::Convert,
             dates: dates.each_ref().map(DateForms::of),
             countries: ALL_COUNTRIES.clone(),
             usual: column(Field::Amount).and_then(|_| Usual::new(rules)),

@@ -1,7 +1,7 @@
 //! A checked row, in the form that the sorter carries.
 
-use super::{Day, Field, Flaw};
-use crate::error::Fault;
+use super::{Day, Field};
+use crate::error::{Fault, Flaw};
 
 /// A head that all rows of a group share, an amount and a body. Its buffers are reused for each row.
 pub(crate) struct Record {

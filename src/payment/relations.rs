@@ -10,7 +10,8 @@ use super::profile::{
     BothRemittances, ChargeBearer as Bearer, CurrencyCode, MissingBic, PaymentType, Stance,
 };
 use super::tally::Warning;
-use super::{Day, Flaw, Money, Record, Rules, Unpacker, Words, currency_decimals};
+use super::{Day, Money, Record, Rules, Unpacker, currency_decimals};
+use crate::error::{Flaw, Words};
 
 /// One side's street, building, postcode, town, country and two lines are seven fields in a row.
 const fn address(street: Field) -> u64 {

@@ -14,14 +14,14 @@ use super::field::Rule;
 use super::headers::{did_you_mean, field_of, speaks_of_debits};
 use super::identifiers::check_id;
 use super::profile::{CurrencyCode, Profile};
-use super::{Day, Field, Flaw, Unpacker, packing, relations};
-use crate::error::{Error, Result};
+use super::{Day, Field, Unpacker, packing, relations};
+use crate::error::{Error, Flaw, Result};
 use crate::input::CellKind;
 use crate::settings::Settings;
 
 /// What to do with a value that is not yet as a document states it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Mode {
+pub(crate) enum ReadMode {
     /// Convert it, as for people's files.
     Convert,
     /// Find fault with it, as for a finished document.
@@ -51,7 +51,7 @@ pub(crate) struct Rules {
     pub settings: Settings,
     /// The fields and columns that the scopes of `--limits` name.
     pub limited: Vec<String>,
-    pub(super) mode: Mode,
+    pub(super) mode: ReadMode,
     pub(super) charset: Charset,
     pub(super) calendar: Calendar,
     /// The headers that `--map` names; an empty one says that the field has no column.
@@ -61,7 +61,7 @@ pub(crate) struct Rules {
 
 impl Rules {
     /// Loads the profile and checks the settings, which must be those of a payment format.
-    pub fn new(settings: &Settings, today: Date, mode: Mode) -> Result<Self> {
+    pub fn new(settings: &Settings, today: Date, mode: ReadMode) -> Result<Self> {
         let name = settings.profile.as_deref().unwrap_or("sepa");
         let profile = Profile::load(name)?;
         if !profile.formats.contains(&settings.format) {
@@ -190,8 +190,8 @@ impl Rules {
 
     pub(super) fn date_style<'a>(&self, cells: impl Iterator<Item = &'a str>) -> DateStyle {
         match self.mode {
-            Mode::Convert => DateStyle::settle(self.settings.date_format.as_deref(), cells),
-            Mode::Literal => DateStyle::settle(Some("%Y-%m-%d"), std::iter::empty()),
+            ReadMode::Convert => DateStyle::settle(self.settings.date_format.as_deref(), cells),
+            ReadMode::Literal => DateStyle::settle(Some("%Y-%m-%d"), std::iter::empty()),
         }
     }
 

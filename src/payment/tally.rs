@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::headers::{field_of, loose};
-use super::{Field, Flaw, Money};
-use crate::error::{Count, Error, Result};
+use super::{Field, Money};
+use crate::error::{Count, Error, Flaw, Result};
 use crate::settings::Settings;
 
 /// Something that a bank may not like. A profile can make most of them faults.

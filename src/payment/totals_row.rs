@@ -1,8 +1,8 @@
 //! Tells a row of totals, as many sheets have, and the text below it, from a payment.
 
 use super::amount::currency_sign;
-use super::{Checked, Field, Flaw, Plan};
-use crate::error::Fault;
+use super::{Checked, Field, Plan};
+use crate::error::{Fault, Flaw};
 use crate::input::{CellKind, Row, SHORTEST_IBAN, has_shape_of_iban};
 
 #[rustfmt::skip]
@@ -63,7 +63,7 @@ impl Plan {
             |field: Field| self.mapping.column(field).is_some() && self.constant(field).is_none();
         // A short row's cells may have slipped, so only a lone one is trusted.
         row.defect.is_none_or(|defect| {
-            defect.kind == "cell_count" && filled().count() == 1 && !row.cell(0).contains(DELIMITERS)
+            defect.kind() == "cell_count" && filled().count() == 1 && !row.cell(0).contains(DELIMITERS)
         }) && [Field::Amount, Field::OtherIban, Field::OtherAccount].into_iter().any(needs_cell)
             && self.mapping.column(Field::Amount).is_none_or(is_empty)
             && !self.names_account(row)

@@ -4,7 +4,8 @@ use jiff::civil::DateTime;
 
 use super::amount::NumberStyle;
 use super::date::DateStyle;
-use super::{Flaw, Rules, written_cells};
+use super::{Rules, written_cells};
+use crate::error::Flaw;
 use crate::input::{CellKind, OwnedRow};
 
 /// Of two on one scale, the later is the greater.

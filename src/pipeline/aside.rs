@@ -10,14 +10,14 @@ use super::rejects::Rejects;
 use super::sift::{Intake, Sifter, doubt};
 use crate::error::{Error, ErrorKind, Result};
 use crate::ledger::{Index, IndexWriter};
-use crate::storage::{Buffers, Extent, Stream, parent, return_freed_memory};
+use crate::storage::{Buffers, Extent, StreamWriter, parent, return_freed_memory};
 
 /// The disk is idle while rows are read, so it syncs the text in such steps, and not when the document waits.
 const SYNC_BYTES: usize = 16 << 20;
 
 /// Takes the bad rows of one pass, in input order.
 pub(super) struct Aside<'a> {
-    text: Stream<'a>,
+    text: StreamWriter<'a>,
     unsynced_bytes: usize,
     /// `None` on the careful way, which has settled the ids.
     ids: Option<IndexWriter>,
@@ -67,7 +67,7 @@ impl<'a> Pipeline<'a> {
         let (bytes, backlog) = self.budget.rejects_buffers();
         let buffers = Arc::new(Buffers::new(bytes, backlog, self.inputs()?.bytes() > 64 << 20));
         let (background, intake) = (self.tools.background, &mut self.current().intake);
-        let mut text = Stream::open(disk, path, intake.rejects.bytes, background, buffers)?;
+        let mut text = StreamWriter::open(disk, path, intake.rejects.bytes, background, buffers)?;
         disk.sync_dir(parent(path))?;
         if intake.rejects.bytes == 0 {
             let header = layout.header(&["paysort_reason"]);

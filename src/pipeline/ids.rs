@@ -67,7 +67,7 @@ impl IdRecord {
     fn fault_in_key(&self, row: &Row) -> Option<&Fault> {
         let account = self.head.split(|&byte| byte == 0).next().filter(|_| !self.head.is_empty());
         self.faults.iter().find(|fault| match row.defect {
-            Some(defect) => !defect.kind.starts_with("hidden"),
+            Some(defect) => !defect.kind().starts_with("hidden"),
             None => account
                 .is_some_and(|account| fault.value.replace(' ', "").as_bytes().eq_ignore_ascii_case(account)),
         })

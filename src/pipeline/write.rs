@@ -15,7 +15,7 @@ use crate::ledger::{Index, IndexWriter};
 use crate::monitor::Stage;
 use crate::parallel::in_order;
 use crate::sort::{Merge, Position, Run, Totals};
-use crate::storage::{Background, Buffers, Disk, Extent, Stream, parent};
+use crate::storage::{Background, Buffers, Disk, Extent, StreamWriter, parent};
 
 /// How much of the documents is written.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -66,7 +66,7 @@ struct Sink<'a> {
     target: &'a Target,
     background: &'a Background,
     buffers: &'a Arc<Buffers>,
-    stream: Option<Stream<'a>>,
+    stream: Option<StreamWriter<'a>>,
     index: Option<IndexWriter>,
 }
 
@@ -81,7 +81,7 @@ impl Sink<'_> {
                         // A late task of a cluster may still hold the old file open.
                         self.disk.remove(&path)?;
                     }
-                    self.stream.insert(Stream::open(
+                    self.stream.insert(StreamWriter::open(
                         self.disk,
                         &path,
                         output.open.bytes,
@@ -105,7 +105,7 @@ impl Sink<'_> {
 
     /// Queues the syncs of all that was taken.
     fn sync(&mut self) -> Result<Option<Index>> {
-        self.stream.as_mut().map(Stream::sync).transpose()?;
+        self.stream.as_mut().map(StreamWriter::sync).transpose()?;
         let index = self.index.as_mut().map(|index| index.flush().cloned()).transpose()?;
         if self.target.writes_documents() {
             let (disk, folder) = (self.disk.clone(), parent(&self.target.output).to_owned());

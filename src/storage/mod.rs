@@ -21,7 +21,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use background::Background;
 pub(crate) use journal::Journal;
 pub(crate) use sealed::{Stored, check_format};
-pub(crate) use stream::{Buffers, Stream};
+pub(crate) use stream::{Buffers, StreamWriter};
 pub(crate) use system::{has_writer, large_buffer, return_freed_memory};
 
 use crate::error::{Cause, Error, Result};

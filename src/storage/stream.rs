@@ -94,7 +94,7 @@ impl Drop for Lent {
     }
 }
 
-pub(crate) struct Stream<'a> {
+pub(crate) struct StreamWriter<'a> {
     file: Arc<File>,
     background: &'a Background,
     buffers: Arc<Buffers>,
@@ -107,7 +107,7 @@ pub(crate) struct Stream<'a> {
     is_unbuffered: bool,
 }
 
-impl<'a> Stream<'a> {
+impl<'a> StreamWriter<'a> {
     /// Goes on after the first `keep` bytes of the file, and drops the rest.
     pub fn open(
         disk: &Disk,

@@ -132,7 +132,8 @@ fn the_linux_calls_and_the_portable_ones_agree() {
             (Background::new(true), Arc::new(Buffers::new(2 * BLOCK, 16 * BLOCK, !portable)));
         let mut kept = Extent::default();
         for piece in bytes.chunks(2 * BLOCK + 100) {
-            let mut stream = Stream::open(&disk, &staged, kept.bytes, &background, buffers.clone()).unwrap();
+            let mut stream =
+                StreamWriter::open(&disk, &staged, kept.bytes, &background, buffers.clone()).unwrap();
             stream.write(piece).unwrap();
             stream.sync().unwrap();
             kept.append(Extent::of(piece));

@@ -10,8 +10,8 @@ use super::judge::Judge;
 use super::totals::{Held, Stated};
 use super::{Document, Verified};
 use crate::document::read::{EMPTY_ELEMENT, Locator, Note, PainEvent, Part, Place, decimal};
-use crate::error::{Error, ErrorKind, Fault, Faults, Result};
-use crate::payment::{Field, Flaw};
+use crate::error::{Error, ErrorKind, Fault, Faults, Flaw, Result};
+use crate::payment::Field;
 use crate::settings::Settings;
 
 /// After all that a document holds.

@@ -5,8 +5,8 @@ use jiff::civil::Date;
 use super::findings::Findings;
 use crate::document::read::{Note, Part};
 use crate::document::{Binding, Form, Record, Tally};
-use crate::error::{Fault, Result};
-use crate::payment::{Field, Flaw, is_qr_iban};
+use crate::error::{Fault, Flaw, Result};
+use crate::payment::{Field, is_qr_iban};
 use crate::settings::Settings;
 
 pub(super) struct Judge {

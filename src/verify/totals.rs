@@ -1,8 +1,8 @@
 //! What a block or a document holds, against what it states.
 
 use crate::document::read::{Note, Part, count, decimal};
-use crate::error::{Count, Fault};
-use crate::payment::{Flaw, Money};
+use crate::error::{Count, Fault, Flaw};
+use crate::payment::Money;
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Held {

@@ -1,7 +1,8 @@
 //! What an element may hold, in the spellings of XML Schema.
 
 use super::walker::{SPACES, is_blank};
-use crate::payment::{Flaw, Money};
+use crate::error::Flaw;
+use crate::payment::Money;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Content {

@@ -7,8 +7,8 @@ use super::pain::{EMPTY_ELEMENT, PainEvent};
 use super::shapes::{Shapes, Trace};
 use super::values::{Origin, Part, Place, Values};
 use super::walker::{SPACES, Spot, Step, Walker, is_blank};
-use crate::error::Result;
-use crate::payment::{Field, Flaw};
+use crate::error::{Flaw, Result};
+use crate::payment::Field;
 
 /// Reads the root element, which has just been opened. Without `shapes`, all is read the plain way.
 pub(super) fn descend(

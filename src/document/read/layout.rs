@@ -6,7 +6,8 @@ use std::ops::Range;
 use super::content::Content;
 use super::names::NameKey;
 use super::paths::{self, Note};
-use crate::payment::{Field, Flaw};
+use crate::error::Flaw;
+use crate::payment::Field;
 use crate::settings::Format;
 
 const TABLE: &str = include_str!("layout.txt");

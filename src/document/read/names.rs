@@ -1,7 +1,7 @@
 //! XML names, and the namespaces that their prefixes stand for.
 
 use super::walker::{malformed, past_limit};
-use crate::payment::Flaw;
+use crate::error::Flaw;
 
 const MAX_DECLARATIONS: usize = 64;
 

@@ -9,9 +9,8 @@ use super::shapes::Shapes;
 use super::values::{Locator, Part, Place};
 use super::walker::Walker;
 use super::window::Packing;
-use crate::error::{Fault, Result};
+use crate::error::{Fault, Flaw, Result};
 use crate::input::Stream;
-use crate::payment::Flaw;
 use crate::settings::Format;
 
 /// The kind of the one fault that the schemas allow, though not every bank does.

@@ -6,8 +6,7 @@ use std::path::Path;
 
 use super::content::count;
 use super::walker::{SPACES, Step, Walker};
-use crate::error::{Error, Result};
-use crate::payment::Flaw;
+use crate::error::{Error, Flaw, Result};
 
 /// The most that the reasons and counts of one status may hold, each entry counted as 64 bytes more.
 const MAX_STATUS_BYTES: usize = 1 << 20;

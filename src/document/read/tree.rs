@@ -6,7 +6,7 @@ use quick_xml::events::BytesStart;
 use super::names::{NameKey, Namespaces, is_name, plain_name_len};
 use super::walker::{MAX_DEPTH, SPACES, Step, is_blank, malformed, past_limit};
 use super::window::forbidden_in;
-use crate::payment::Flaw;
+use crate::error::Flaw;
 
 const MAX_ATTRIBUTES: usize = 64;
 

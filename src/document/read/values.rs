@@ -2,9 +2,9 @@
 
 use super::layout::{Layout, NodeId, Role};
 use super::paths::Note;
-use crate::error::Fault;
+use crate::error::{Fault, Flaw};
 use crate::input::Row;
-use crate::payment::{Field, Flaw};
+use crate::payment::Field;
 
 /// Where something stands in a document. Places sort in the document's order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]

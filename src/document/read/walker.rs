@@ -12,10 +12,9 @@ use quick_xml::events::{BytesDecl, BytesRef, Event};
 use super::names::{NameKey, Namespaces, is_name};
 use super::tree::{Token, Tree};
 use super::window::{Packing, Window, forbidden_in, windows};
-use crate::error::{Error, Result};
+use crate::error::{Error, Flaw, Result};
 use crate::input::{InputFile, Stream};
 use crate::parallel::Refiller;
-use crate::payment::Flaw;
 
 /// The longest tag or comment, and the most text between two tags. No value of a payment passes 2,048.
 pub(super) const MAX_TOKEN_BYTES: usize = 64 << 10;

@@ -5,10 +5,9 @@ use memmap2::MmapMut;
 use quick_xml::events::Event;
 
 use super::walker::AHEAD_BYTES;
-use crate::error::{Error, Result};
+use crate::error::{Error, Flaw, Result};
 use crate::input::{Stream, read_error};
 use crate::parallel::Refiller;
-use crate::payment::Flaw;
 use crate::storage::large_buffer;
 
 const READ_BYTES: usize = 256 << 10;

@@ -2,14 +2,14 @@
 
 use super::Csv;
 use super::plain::{self, Parsed, Unfinished};
-use crate::input::flaw::Flaw;
+use crate::input::Defect;
 use crate::input::lines::{FindLines, Found, Grammar, Watch, Window};
 use crate::vector::{self, BLOCK, Vector};
 
 const QUOTE_CURE: &str = "close or remove the quote; inside a quoted cell, write a quote twice";
 
 impl Grammar for Csv {
-    fn find_rows(&self, window: &Window<'_>, found: &mut Found<'_>) -> Result<(), Flaw> {
+    fn find_rows(&self, window: &Window<'_>, found: &mut Found<'_>) -> Result<(), Defect> {
         if !self.processor.run(FindLines { window, found, watch: AnyQuote }) {
             return Ok(());
         }
@@ -19,14 +19,14 @@ impl Grammar for Csv {
             let row = match plain::parse(text, self.delimiter, drop) {
                 Ok(row) => row,
                 Err(Unfinished::InQuotes(quote)) if window.is_final => {
-                    let flaw = Flaw::new("quote", "this quote is not closed", QUOTE_CURE);
-                    return Err(flaw.showing(&text[quote..]));
+                    let defect = Defect::new("quote", "this quote is not closed", QUOTE_CURE);
+                    return Err(defect.showing(&text[quote..]));
                 }
                 Err(_) => break,
             };
             if row.breaks > 0 && self.merges_rows(&text[..row.end], &row) {
                 let problem = "a quote is not closed on this line, and would swallow the rows after it";
-                return Err(Flaw::new("quote", problem, QUOTE_CURE).showing(text));
+                return Err(Defect::new("quote", problem, QUOTE_CURE).showing(text));
             }
             found.ends.push((start + row.end) as u32 | Found::MARK);
             found.inner_breaks += row.breaks;

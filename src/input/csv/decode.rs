@@ -3,7 +3,6 @@
 use super::{Csv, plain};
 use crate::error::{Count, Result};
 use crate::input::chunk::{self, Cells, Chunk};
-use crate::input::flaw::Flaw;
 use crate::input::lines::{self, Found};
 use crate::input::{Defect, MAX_COLUMNS, Row};
 use crate::vector::{self, BLOCK, Kernel, Vector};
@@ -44,7 +43,7 @@ impl Csv {
     ) -> Result<()> {
         let bytes = &chunk.buffer[..chunk.length + Row::PADDING];
         let mut line = chunk.lines.start;
-        let text = chunk::as_utf8(bytes, line).map_err(|(line, flaw)| flaw.at(file, line))?;
+        let text = chunk::as_utf8(bytes, line).map_err(|(line, defect)| defect.at(file, line))?;
         let is_empty = |start: usize| plain::empty_row(&bytes[start..], self.delimiter).is_some();
         let last = lines::last_row(bytes, &chunk.ends, is_empty).filter(|_| chunk.is_last);
         let spans = &mut chunk.spans;
@@ -71,7 +70,7 @@ impl Csv {
                     }
                 } else {
                     let copied = self.copy_cells(&text[start..next], &mut chunk.cells);
-                    (defect, breaks) = copied.map_err(|flaw| flaw.at(file, line))?;
+                    (defect, breaks) = copied.map_err(|defect| defect.at(file, line))?;
                     chunk.cells.finish(line, self.columns, defect.as_ref())
                 };
                 row.is_last = last == Some(start);
@@ -84,7 +83,7 @@ impl Csv {
 
     /// Takes a row that is irregular or has a defect. Gives the defect, and the line breaks in its cells.
     #[inline(never)]
-    fn copy_cells(&self, text: &str, cells: &mut Cells) -> Result<(Option<Defect>, u64), Flaw> {
+    fn copy_cells(&self, text: &str, cells: &mut Cells) -> Result<(Option<Defect>, u64), Defect> {
         cells.clear();
         let parsed = plain::parse(text.as_bytes(), self.delimiter, |cell| {
             if cells.spans.len() < MAX_COLUMNS {
@@ -93,13 +92,15 @@ impl Csv {
         });
         let row = parsed.expect("a chunk holds whole rows");
         if row.cells > MAX_COLUMNS {
-            return Err(Flaw::wide_row());
+            return Err(Defect::wide_row());
         }
         let defect = if let Some(column) = row.misquoted {
             let cure = "put quotes around the whole cell, and write each quote inside it twice";
-            let flaw = Flaw::new("quote", "the cell goes on after its closing quote", cure);
+            let defect = Defect::new("quote", "the cell goes on after its closing quote", cure);
             Some(
-                flaw.showing(cells.cell(column).as_bytes()).of_row((column < self.columns).then_some(column)),
+                defect
+                    .showing(cells.cell(column).as_bytes())
+                    .in_column((column < self.columns).then_some(column)),
             )
         } else if row.cells != self.width {
             let problem =
@@ -110,7 +111,7 @@ impl Csv {
             } else {
                 format!("add the missing cells, or a {delimiter:?} for each that is empty")
             };
-            Some(Flaw::new("cell_count", problem, cure).showing(text.as_bytes()).of_row(None))
+            Some(Defect::new("cell_count", problem, cure).showing(text.as_bytes()))
         } else {
             cells.trim_to(self.columns)
         };

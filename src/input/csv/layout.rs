@@ -2,8 +2,8 @@
 
 use super::{Csv, plain};
 use crate::error::{Error, Result};
+use crate::input::Defect;
 use crate::input::chunk::{self, Cells};
-use crate::input::flaw::Flaw;
 use crate::input::header::{self, Search};
 use crate::input::{MAX_COLUMNS, Opening, lines};
 use crate::settings::Format;
@@ -27,12 +27,12 @@ impl Layout {
     /// `head` is the start of the text.
     pub fn find(head: &[u8], file: &str, opening: &Opening<'_>) -> Result<Self> {
         if !matches!(head.last(), Some(b'\n' | b'\r')) {
-            let flaw = Flaw::new(
+            let defect = Defect::new(
                 "row_length",
                 "the first line is too long for a header",
                 "check that the file is a table",
             );
-            return Err(flaw.showing(head).at(file, 1));
+            return Err(defect.showing(head).at(file, 1));
         }
         // The bytes are checked below as far as the header, and later with their rows. Until then a
         // stand-in of the same length keeps the offsets.
@@ -53,7 +53,7 @@ impl Layout {
         let readings =
             delimiters.iter().map(|&delimiter| Reading::new(&text, start.unwrap_or(0), delimiter, opening));
         let reading = readings.rev().max_by_key(Reading::rank).expect("there is a delimiter");
-        reading.layout(head, &text, opening).map_err(|(line, flaw)| flaw.at(file, line))
+        reading.layout(head, &text, opening).map_err(|(line, defect)| defect.at(file, line))
     }
 }
 
@@ -113,18 +113,19 @@ impl Reading {
         (self.known_names, header.cells > 1, 2 * fitting >= body.len(), header.cells)
     }
 
-    fn layout(&self, head: &[u8], text: &str, opening: &Opening<'_>) -> Result<Layout, (u64, Flaw)> {
-        let (header, body) = self.rows[self.header..].split_first().ok_or_else(|| (1, Flaw::no_header()))?;
+    fn layout(&self, head: &[u8], text: &str, opening: &Opening<'_>) -> Result<Layout, (u64, Defect)> {
+        let (header, body) =
+            self.rows[self.header..].split_first().ok_or_else(|| (1, Defect::no_header()))?;
         chunk::as_utf8(&head[..header.next], 1)?;
         let header_line = 1 + lines::count(&head[..header.start]);
         let mut cells = Cells::default();
         split(&text[header.start..], self.delimiter, &mut cells);
         if header.is_misquoted {
-            let flaw = Flaw::new("quote", "the header has a stray quote", "close or remove the quote");
-            return Err((header_line, flaw.showing(&head[header.start..])));
+            let defect = Defect::new("quote", "the header has a stray quote", "close or remove the quote");
+            return Err((header_line, defect.showing(&head[header.start..])));
         }
         if header.cells > MAX_COLUMNS {
-            return Err((header_line, Flaw::wide_row()));
+            return Err((header_line, Defect::wide_row()));
         }
         // Where the header ends in separators, the rows may or may not: most of them decide for all.
         let count = |cells: usize| body.iter().filter(|row| row.cells == cells).count();

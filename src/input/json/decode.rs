@@ -6,7 +6,6 @@ use super::plain::{self, Parser};
 use super::{Keys, Lines, flat};
 use crate::error::Result;
 use crate::input::chunk::{self, Cells, Chunk};
-use crate::input::flaw::Flaw;
 use crate::input::lines::{self, Grammar};
 use crate::input::{CellKind, Defect, Row};
 use crate::vector::Processor;
@@ -20,7 +19,7 @@ impl Keys {
     ) -> Result<()> {
         let Chunk { buffer, length, ends, lines, is_last, spans, kinds, cells, .. } = chunk;
         let bytes = &buffer[..*length + Row::PADDING];
-        let text = chunk::as_utf8(bytes, lines.start).map_err(|(line, flaw)| flaw.at(file, line))?;
+        let text = chunk::as_utf8(bytes, lines.start).map_err(|(line, defect)| defect.at(file, line))?;
         let last =
             is_last.then(|| lines::last_row(bytes, ends, |start| Lines.empty_row(&bytes[start..]).is_some()));
         let columns = self.names().len();
@@ -35,7 +34,7 @@ impl Keys {
                 Some(_) => each(&Row { line, text, spans, kinds, defect: None, is_last })?,
                 None => {
                     let copied = self.copy_cells(&text[start..end], &mut parser, &mut seen, cells);
-                    let defect = copied.map_err(|flaw| flaw.at(file, line))?;
+                    let defect = copied.map_err(|defect| defect.at(file, line))?;
                     if (defect.is_none() && !cells.text.is_empty()) || !plain::is_empty(&bytes[start..end]) {
                         each(&Row { is_last, ..cells.finish(line, columns, defect.as_ref()) })?;
                     }
@@ -52,7 +51,7 @@ impl Keys {
         parser: &mut Parser,
         seen: &mut [bool],
         cells: &mut Cells,
-    ) -> Result<Option<Defect>, Flaw> {
+    ) -> Result<Option<Defect>, Defect> {
         cells.clear();
         seen.fill(false);
         let (mut repeated, mut has_unknown_key) = (None, false);
@@ -64,26 +63,26 @@ impl Keys {
                 let Ok(()) = cells.set(column, |out| Ok::<_, Infallible>(value.write(out)));
             }
         });
-        let flaw = match parsed {
+        let defect = match parsed {
             Err(error) => {
                 let problem =
                     format!("this is not a JSON object: {} at byte {}", error.error_type, error.index + 1);
-                Flaw::new("json", problem, "write one whole object on each line")
+                Defect::new("json", problem, "write one whole object on each line")
             }
             Ok(()) if has_unknown_key => {
-                return Err(Flaw::new(
+                return Err(Defect::new(
                     "damaged_file",
                     "the file changed while it was read",
                     "wait until it is complete",
                 ));
             }
             Ok(()) if repeated.is_some() => {
-                Flaw::new("repeated_key", "the line has this key twice", "remove one")
+                Defect::new("repeated_key", "the line has this key twice", "remove one")
             }
             Ok(()) => return Ok(None),
         };
         cells.spans.resize(seen.len(), (0, 0));
         cells.push(|out| out.push_str(line));
-        Ok(Some(flaw.showing(line.as_bytes()).of_row(repeated)))
+        Ok(Some(defect.showing(line.as_bytes()).in_column(repeated)))
     }
 }

@@ -9,7 +9,7 @@ use xxhash_rust::xxh3::Xxh3DefaultBuilder;
 use super::plain::Parser;
 use super::{Lines, flat};
 use crate::error::Result;
-use crate::input::flaw::Flaw;
+use crate::input::Defect;
 use crate::input::lines::{self, Cutter};
 use crate::input::{CellKind, Chunk, MAX_ROW_BYTES};
 use crate::vector::{self, BLOCK, Processor};
@@ -73,11 +73,11 @@ impl Keys {
         sightings.sort_unstable();
         let mut keys = Self::default();
         for Sighting { line, key, .. } in &sightings {
-            keys.add(key).map_err(|flaw| flaw.at(file, *line))?;
+            keys.add(key).map_err(|defect| defect.at(file, *line))?;
         }
         if keys.names.is_empty() {
             let cure = "write each object on one line, as jq -c does";
-            return Err(Flaw::new("json", "no line holds a whole JSON object with a key", cure).at(file, 1));
+            return Err(Defect::new("json", "no line holds a whole JSON object with a key", cure).at(file, 1));
         }
         Ok(keys)
     }
@@ -85,7 +85,7 @@ impl Keys {
     /// The keys that an earlier [`Keys::gather`] has found.
     pub fn known(names: &[String], file: &str) -> Result<Self> {
         let mut keys = Self::default();
-        names.iter().try_for_each(|name| keys.add(name)).map_err(|flaw| flaw.at(file, 1))?;
+        names.iter().try_for_each(|name| keys.add(name)).map_err(|defect| defect.at(file, 1))?;
         Ok(keys)
     }
 
@@ -102,14 +102,14 @@ impl Keys {
         self.patterns.get(column)?.as_ref()
     }
 
-    fn add(&mut self, key: &str) -> Result<(), Flaw> {
+    fn add(&mut self, key: &str) -> Result<(), Defect> {
         if self.column(key.as_bytes()).is_some() {
             return Ok(());
         }
         self.bytes += key.len();
         if self.names.len() == MAX_KEYS || self.bytes > MAX_ROW_BYTES / 4 {
             let problem = format!("the file has more than {MAX_KEYS} different keys, or very long ones");
-            return Err(Flaw::new("row_length", problem, "use the same few keys on every line"));
+            return Err(Defect::new("row_length", problem, "use the same few keys on every line"));
         }
         self.columns.insert(key.as_bytes().into(), self.names.len());
         self.patterns.push(Pattern::of(key));
@@ -139,7 +139,7 @@ fn sight(next_chunk: impl Fn(&mut Chunk) -> Result<bool>, file: &str) -> Result<
                 }
             });
             for (place, key) in new_keys.into_iter().enumerate().filter(|_| parsed.is_ok()) {
-                keys.add(&key).map_err(|flaw| flaw.at(file, line))?;
+                keys.add(&key).map_err(|defect| defect.at(file, line))?;
                 sightings.push(Sighting { line, place, key });
             }
         }

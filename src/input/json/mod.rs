@@ -10,8 +10,8 @@ mod plain;
 
 pub(super) use keys::Keys;
 
-use super::flaw::Flaw;
 use super::lines::{FindLines, Found, Grammar, Watch, Window};
+use crate::input::Defect;
 use crate::vector::{BLOCK, Processor, Vector};
 
 /// Comment lines on top do not hide the kind of file, so that they are reported as the bad JSON they are.
@@ -32,7 +32,7 @@ pub(super) fn starts_with_object(text: &[u8]) -> bool {
 pub(super) struct Lines;
 
 impl Grammar for Lines {
-    fn find_rows(&self, window: &Window<'_>, found: &mut Found<'_>) -> Result<(), Flaw> {
+    fn find_rows(&self, window: &Window<'_>, found: &mut Found<'_>) -> Result<(), Defect> {
         Processor::detect().run(FindLines { window, found, watch: Self });
         Ok(())
     }

@@ -54,7 +54,7 @@ fn a_bad_line_is_kept_whole() {
 #[test]
 fn limits_hold() {
     let deep = format!("{{\"id\":1}}\n{{\"id\":{}{}}}\n", "[".repeat(100_000), "]".repeat(100_000));
-    assert_eq!(Reader::new().read(deep).unwrap().rows[1].defect.as_ref().unwrap().kind, "json");
+    assert_eq!(Reader::new().read(deep).unwrap().rows[1].defect.as_ref().unwrap().kind(), "json");
     assert_eq!(
         Reader::new().stops(format!("{{\"id\":\"{}\"}}", "x".repeat(2 << 20))),
         (1, "row_length".into())
@@ -110,7 +110,7 @@ fn fuzzed_lines_agree_with_serde_json() {
                     }
                     good += 1;
                 }
-                (Ok(Value::Object(_)), Some(defect)) => assert_eq!(defect.kind, "repeated_key", "{line}"),
+                (Ok(Value::Object(_)), Some(defect)) => assert_eq!(defect.kind(), "repeated_key", "{line}"),
                 (_, defect) => {
                     assert!(defect.is_some(), "{line}");
                     bad += 1;

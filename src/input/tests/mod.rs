@@ -39,7 +39,7 @@ impl Table {
     /// Each row as `line: cell|cell`, with `!kind` after a defective one.
     fn shown(&self) -> Vec<String> {
         let show = |row: &ReadRow| {
-            let defect = row.defect.as_ref().map(|defect| format!(" !{}", defect.kind)).unwrap_or_default();
+            let defect = row.defect.as_ref().map(|defect| format!(" !{}", defect.kind())).unwrap_or_default();
             format!("{}: {}{defect}", row.line, row.cells.join("|"))
         };
         self.rows.iter().map(show).collect()

@@ -12,8 +12,8 @@ use super::scratch::TextCache;
 use super::value::Stored;
 use super::workbook::Workbook;
 use super::xml;
+use crate::input::Defect;
 use crate::input::chunk::Cells;
-use crate::input::flaw::Flaw;
 use crate::input::{MAX_COLUMNS, MAX_ROW_BYTES};
 
 /// The number of the row that `xml` starts with. One that states none follows `previous`.
@@ -88,7 +88,7 @@ impl<'a> RowParser<'a> {
         }
         self.next_column = column + 1;
         self.cells.set(column, |out| self.workbook.write_value(cell, self.cache, out))?;
-        if self.cells.text.len() > MAX_ROW_BYTES { Err(Flaw::long_row().into()) } else { Ok(()) }
+        if self.cells.text.len() > MAX_ROW_BYTES { Err(Defect::long_row().into()) } else { Ok(()) }
     }
 
     /// Gives `None` for a row that is hidden, faulty or written in another way.

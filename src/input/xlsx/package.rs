@@ -7,8 +7,8 @@ use std::ops::Range;
 use rawzip::{CompressionMethod, ZipArchive, ZipLocator};
 
 use crate::error::Result;
+use crate::input::Defect;
 use crate::input::file::InputFile;
-use crate::input::flaw::Flaw;
 use crate::input::foreign;
 use crate::input::stream::{BUFFER_BYTES, Stream};
 
@@ -70,7 +70,7 @@ impl Package {
             self.allowance.set(self.allowance.get().checked_sub(bytes).ok_or_else(|| {
                 let problem =
                     format!("the file unpacks to more than {MAX_RATIO} times its size, like a zip bomb");
-                Flaw::new("file_size", problem, "if you trust it, save the sheet as CSV")
+                Defect::new("file_size", problem, "if you trust it, save the sheet as CSV")
             })?);
             return Ok(Some(Part {
                 file,
@@ -85,7 +85,7 @@ impl Package {
 
     /// A part that another part names.
     pub fn part(&self, name: &str) -> io::Result<Part> {
-        self.find(name)?.ok_or_else(|| Flaw::damaged(format_args!("{name} is missing")).into())
+        self.find(name)?.ok_or_else(|| Defect::damaged(format_args!("{name} is missing")).into())
     }
 }
 
@@ -118,12 +118,13 @@ impl Read for Checked {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.reader.read(buffer)?;
         self.hasher.update(&buffer[..count]);
-        self.left = self.left.checked_sub(count as u64).ok_or_else(|| Flaw::damaged("a part is too long"))?;
+        self.left =
+            self.left.checked_sub(count as u64).ok_or_else(|| Defect::damaged("a part is too long"))?;
         if count == 0
             && !buffer.is_empty()
             && (self.left > 0 || self.hasher.clone().finalize() != self.checksum)
         {
-            return Err(Flaw::damaged("a part fails its checksum").into());
+            return Err(Defect::damaged("a part fails its checksum").into());
         }
         Ok(count)
     }
@@ -132,6 +133,6 @@ impl Read for Checked {
 fn from_zip(error: rawzip::Error) -> io::Error {
     match error.into_kind() {
         rawzip::ErrorKind::IO(error) => error,
-        other => Flaw::damaged(other).into(),
+        other => Defect::damaged(other).into(),
     }
 }

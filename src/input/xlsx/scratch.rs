@@ -9,8 +9,8 @@ use std::os::unix::fs::{DirBuilderExt, FileExt};
 use std::path::{Path, PathBuf};
 
 use crate::error::{Cause, Error, ErrorKind, Fault};
+use crate::input::Defect;
 use crate::input::Opening;
-use crate::input::flaw::Flaw;
 
 const BLOCK_BYTES: usize = 4096;
 const CACHED_BLOCKS: usize = 8;
@@ -93,7 +93,7 @@ impl Scratch {
     pub fn write_block(&mut self, opening: &Opening<'_>) -> io::Result<()> {
         if size_of_val(&self.blocks[..]) > opening.memory / 4 {
             let cure = "raise --memory, or save the sheet as CSV";
-            return Err(Flaw::new(
+            return Err(Defect::new(
                 Fault::MEMORY,
                 "the workbook has too much text for the memory given",
                 cure,

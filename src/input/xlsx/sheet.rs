@@ -11,7 +11,6 @@ use super::xml::Elements;
 use crate::error::Result;
 use crate::input::chunk::{CHUNK_ROWS, Cells, Chunk};
 use crate::input::file::InputFile;
-use crate::input::flaw::Flaw;
 use crate::input::{Defect, MAX_ROW_BYTES, Row};
 
 /// The table on one sheet.
@@ -72,7 +71,7 @@ impl Sheet {
     fn defect(&self, cells: &mut Cells, is_hidden: bool) -> Option<Defect> {
         if is_hidden {
             let cure = "show it (clear the filter) if it is meant, or delete it";
-            return Some(Flaw::new("hidden_row", "the row is hidden or filtered out", cure).of_row(None));
+            return Some(Defect::new("hidden_row", "the row is hidden or filtered out", cure));
         }
         if self.ignores_notes && cells.iter().take(self.columns).any(|cell| !cell.trim().is_empty()) {
             cells.spans.truncate(self.columns);

@@ -9,9 +9,9 @@ use super::scratch::TextCache;
 use super::sheet::{Rows, Sheet};
 use super::workbook::{SheetEntry, Workbook};
 use crate::error::{Error, Result};
+use crate::input::Defect;
 use crate::input::chunk::Cells;
 use crate::input::file::InputFile;
-use crate::input::flaw::Flaw;
 use crate::input::header::{self, Likeness, Search};
 use crate::input::{Dialect, Kind, Opening};
 use crate::settings::Format;
@@ -55,7 +55,7 @@ impl Table {
         let (Survey { header_line, title_rows, .. }, columns) = survey(&workbook, &part, opening)?;
         if columns.is_empty() {
             let problem = format!("the sheet \"{}\" is empty", entry.name);
-            return Err(Flaw::new("no_header", problem, "name another with --sheet").into());
+            return Err(Defect::new("no_header", problem, "name another with --sheet").into());
         }
         let others = entries
             .iter()
@@ -126,7 +126,7 @@ fn only_fitting(entries: &[SheetEntry], surveys: &[Survey], file: &str) -> Resul
         let Survey { likeness, has_rows, .. } = surveys[sheet];
         (likeness.known.min(Likeness::CERTAIN), has_rows, likeness.filled > 0)
     };
-    let best = visible().rev().max_by_key(rank).ok_or_else(|| Flaw::no_header().at(file, 1))?;
+    let best = visible().rev().max_by_key(rank).ok_or_else(|| Defect::no_header().at(file, 1))?;
     let rivals: Vec<_> =
         visible().filter(|sheet| rank(sheet) == rank(&best)).map(|sheet| &entries[sheet]).collect();
     if rivals.len() > 1 && surveys[best].has_rows {

@@ -8,7 +8,7 @@ use super::package::Package;
 use super::styles::{self, Style};
 use super::texts::Texts;
 use super::xml;
-use crate::input::flaw::Flaw;
+use crate::input::Defect;
 use crate::input::{Opening, foreign};
 use crate::settings::Format;
 
@@ -127,10 +127,10 @@ fn resolve(folder: &str, target: &str) -> String {
     steps.join("/")
 }
 
-fn check_limits(count: usize, name: &str) -> Result<(), Flaw> {
+fn check_limits(count: usize, name: &str) -> Result<(), Defect> {
     if count < MAX_SHEETS && name.len() <= MAX_NAME_BYTES {
         return Ok(());
     }
     let problem = format!("the workbook has about {MAX_SHEETS} sheets or more, or one with a very long name");
-    Err(Flaw::new("file_size", problem, "copy the sheet into a new workbook"))
+    Err(Defect::new("file_size", problem, "copy the sheet into a new workbook"))
 }

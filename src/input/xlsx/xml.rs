@@ -8,8 +8,8 @@ use memchr::memmem::Finder;
 use quick_xml::events::{BytesStart, Event};
 use quick_xml::{Reader, XmlVersion};
 
+use crate::input::Defect;
 use crate::input::MAX_ROW_BYTES;
-use crate::input::flaw::Flaw;
 use crate::input::stream::Stream;
 
 /// The most XML that is walked: a list of sheets or styles, or what stands before a sheet's rows.
@@ -18,7 +18,7 @@ const MAX_DEPTH: usize = 64;
 const READ_AHEAD_BYTES: usize = 128 << 10;
 
 pub(super) fn damaged(detail: impl std::fmt::Display) -> io::Error {
-    Flaw::damaged(detail).into()
+    Defect::damaged(detail).into()
 }
 
 pub(super) fn from_xml(error: impl Into<quick_xml::Error>) -> io::Error {
@@ -80,7 +80,7 @@ pub(super) fn walk(
         }
     }
     let problem = "the workbook has too much besides its cells";
-    Err(Flaw::new("file_size", problem, "save the sheet as CSV, or copy its values into a new workbook")
+    Err(Defect::new("file_size", problem, "save the sheet as CSV, or copy its values into a new workbook")
         .into())
 }
 
@@ -213,11 +213,11 @@ impl Elements {
             }
             let known = text.len();
             if known > MAX_ROW_BYTES + READ_AHEAD_BYTES {
-                return Err(Flaw::long_row().into());
+                return Err(Defect::long_row().into());
             }
             if self.stream.peek(known + READ_AHEAD_BYTES)?.len() == known {
                 return Err(if known > MAX_ROW_BYTES {
-                    Flaw::long_row().into()
+                    Defect::long_row().into()
                 } else {
                     damaged("a list is not closed")
                 });

@@ -1,7 +1,7 @@
 //! A row to a record: the loop that every payment goes through.
 
 use super::{Checked, Plan, trimmed};
-use crate::error::Fault;
+use crate::error::{Fault, Flaw};
 use crate::input::{CellKind, Row};
 use crate::payment::amount::{Decimal, NumberStyle, signs_agree};
 use crate::payment::field::Rule;
@@ -10,7 +10,7 @@ use crate::payment::quick::{Cells, ROOM};
 use crate::payment::record::Notes;
 use crate::payment::relations::{self, Findings};
 use crate::payment::rules::Origin;
-use crate::payment::{Field, Flaw, Iban, Mode, Money, Record, Tally, defect_fault, packing};
+use crate::payment::{Field, Iban, Money, ReadMode, Record, Tally, packing};
 use crate::vector::{Kernel, Vector};
 
 /// Holds every field at its longest, in characters of four bytes.
@@ -139,7 +139,7 @@ impl Plan {
     ) -> Checked {
         if row.defect.is_some() {
             // Its cells may have slipped, so that faults found in them would mislead.
-            faults.extend(defect_fault(&self.file, &self.headers, row));
+            faults.extend(row.fault(&self.file, &self.headers));
             return Checked::Bad;
         }
         if (row.is_last | self.pays_without_account)
@@ -256,7 +256,7 @@ impl Plan {
             (CellKind::RoundedNumber, _) => return Err(digits_lost()),
             (_, Some(constant)) if cell.is_empty() => self.rules.constant_amount(&constant.written)?,
             (_, None) if cell.is_empty() => return Ok(None),
-            _ if self.rules.mode == Mode::Literal && !is_plain_number() => {
+            _ if self.rules.mode == ReadMode::Literal && !is_plain_number() => {
                 return Err(Flaw::new(
                     "amount",
                     "a document states an amount in digits and a point",

@@ -14,7 +14,7 @@ use super::mapping::Mapping;
 use super::quick::Quick;
 use super::rules::Constant;
 use super::version::Versions;
-use super::{Field, Mode, Rules, is_own_column, no_such_column, unguarded};
+use super::{Field, ReadMode, Rules, is_own_column, no_such_column, unguarded};
 use crate::error::{Error, Result};
 use crate::input::{CellKind, OwnedRow, Row};
 
@@ -31,7 +31,7 @@ pub(crate) enum Checked {
 
 /// A value by which payments are grouped, split or limited.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Source {
+pub(crate) enum ValueSource {
     Field(Field),
     Column(usize),
 }
@@ -50,8 +50,8 @@ pub(crate) struct Plan {
     /// The fields that have a column or a constant.
     sourced: u64,
     quick: Quick,
-    split_by: Option<Source>,
-    group_by: Vec<Source>,
+    split_by: Option<ValueSource>,
+    group_by: Vec<ValueSource>,
     versions: Option<Versions>,
     /// Whether a flag stands in for the other party's account, so that a row of totals could pass every rule.
     pays_without_account: bool,
@@ -68,11 +68,11 @@ impl Plan {
         let guarded = headers.iter().any(|header| is_own_column(header));
         let numbers = match rules.mode {
             // Rows may have been rejected for their very style, so they prove nothing about each other.
-            Mode::Convert if guarded && rules.settings.decimal.is_none() => {
+            ReadMode::Convert if guarded && rules.settings.decimal.is_none() => {
                 NumberStyle::settle(None, cells(Field::Amount)).doubted()
             }
-            Mode::Convert => NumberStyle::settle(rules.settings.decimal, cells(Field::Amount)),
-            Mode::Literal => NumberStyle::POINT,
+            ReadMode::Convert => NumberStyle::settle(rules.settings.decimal, cells(Field::Amount)),
+            ReadMode::Literal => NumberStyle::POINT,
         };
         let dates = [Field::Date, Field::MandateDate].map(|field| rules.date_style(cells(field)));
         let header_sign = mapping.column(Field::Amount).and_then(|column| split_currency(&headers[column]).1);

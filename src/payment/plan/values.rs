@@ -2,14 +2,13 @@
 
 use std::io::Write;
 
-use super::{Plan, Source, trimmed};
-use crate::error::{Error, Fault};
+use super::{Plan, ValueSource, trimmed};
+use crate::error::{Error, Fault, Flaw};
 use crate::input::{CellKind, Row};
 use crate::payment::field::Rule;
 use crate::payment::version::Scale;
 use crate::payment::{
-    Field, Flaw, Money, Record, Unpacker, Version, cell, currency_decimals, find_column, no_such_column,
-    quick,
+    Field, Money, Record, Unpacker, Version, cell, currency_decimals, find_column, no_such_column, quick,
 };
 use crate::vector::Portable;
 
@@ -20,10 +19,10 @@ impl Plan {
     /// Puts the value of `--split-by` before the key, and those of `--group-by` after it.
     pub(super) fn lengthen_key(&self, row: &Row, record: &mut Record) -> Result<(), Box<Fault>> {
         let mut head = std::mem::take(&mut record.longer_head);
-        let add = |source: &Source, head: &mut Vec<u8>| {
+        let add = |source: &ValueSource, head: &mut Vec<u8>| {
             let start = head.len();
             self.value(*source, row, record, head);
-            if let Source::Column(column) = *source {
+            if let ValueSource::Column(column) = *source {
                 let value = &head[start..];
                 let flaw = if row.kind(column) == CellKind::Unusable {
                     Some(Flaw::unusable_cell())
@@ -102,35 +101,35 @@ impl Plan {
     }
 
     /// The field of this name if it has a source, or else the column. A field's column stands for the field.
-    pub fn source(&self, name: &str) -> Option<Source> {
+    pub fn source(&self, name: &str) -> Option<ValueSource> {
         let has_source = |field: &Field| self.sourced & field.bit() != 0;
-        self.rules.field(name).filter(has_source).map(Source::Field).or_else(|| {
+        self.rules.field(name).filter(has_source).map(ValueSource::Field).or_else(|| {
             let column = self.column(name)?;
             let field = Field::all(self.rules.debit).find(|&field| {
                 self.mapping.column(field) == Some(column) && self.mapping.joined(field).is_none()
             });
-            Some(field.map_or(Source::Column(column), Source::Field))
+            Some(field.map_or(ValueSource::Column(column), ValueSource::Field))
         })
     }
 
     /// As [`Plan::source`], for a name that `flag` cannot do without.
-    pub fn demand_source(&self, flag: &str, name: &str) -> Result<Source, Error> {
+    pub fn demand_source(&self, flag: &str, name: &str) -> Result<ValueSource, Error> {
         self.source(name).ok_or_else(|| no_such_column(flag, &self.file, &self.headers, name))
     }
 
     /// Appends a good row's value: a field as the document states it, a column without spaces around it.
-    pub fn value(&self, source: Source, row: &Row, record: &Record, out: &mut Vec<u8>) {
+    pub fn value(&self, source: ValueSource, row: &Row, record: &Record, out: &mut Vec<u8>) {
         match source {
-            Source::Column(column) => out.extend_from_slice(trimmed(self.cell(row, column)).as_bytes()),
-            Source::Field(Field::Amount) => {
+            ValueSource::Column(column) => out.extend_from_slice(trimmed(self.cell(row, column)).as_bytes()),
+            ValueSource::Field(Field::Amount) => {
                 let decimals = currency_decimals(record.currency).unwrap_or_default();
                 let _ = write!(out, "{}", Money { units: record.amount.into(), decimals });
             }
             // The profile's own stands in for an empty cell.
-            Source::Field(field @ Field::ChargeBearer) => {
+            ValueSource::Field(field @ Field::ChargeBearer) => {
                 Unpacker(&record.bytes[record.starts[field as usize].into()..]).any(field, out);
             }
-            Source::Field(field) => {
+            ValueSource::Field(field) => {
                 if let Some(packed) = record.packed(field) {
                     Unpacker(packed).any(field, out);
                 }

@@ -118,7 +118,7 @@ fn a_finished_document_is_taken_literally() {
     let text = "creditor_name;creditor_iban;amount\nA;DE80123456780000001001;1.500\nÄ;DE80123456780000001001;1\n\
         A;de80123456780000001001;1\nA;DE80123456780000001001;1,000.00\n;DE80123456780000001001;1";
     assert_eq!(
-        outcomes("", Mode::Literal, text, "amount"),
+        outcomes("", ReadMode::Literal, text, "amount"),
         ["1.50", "!character", "!spelling", "!amount", "!missing"]
     );
 }
@@ -128,7 +128,7 @@ fn versions_sort_as_what_they_mean() {
     let versions = |cells: &[&str]| {
         let rows: String = cells.iter().map(|cell| format!("\n{SUPPLIES};1;P;{cell}")).collect();
         let (plan, rows) =
-            plan("keep_latest = 'V'", Mode::Convert, &format!("{PAYEE};end_to_end_id;v{rows}")).unwrap();
+            plan("keep_latest = 'V'", ReadMode::Convert, &format!("{PAYEE};end_to_end_id;v{rows}")).unwrap();
         assert!(plan.unused_columns().is_empty());
         rows.iter().map(|row| plan.version(&row.row()).ok()).collect::<Vec<_>>()
     };

@@ -4,7 +4,7 @@ use crate::settings::Settings;
 
 #[track_caller]
 fn assert_refused(toml: &str, text: &str, kind: ErrorKind, words: &str) {
-    let error = plan(toml, Mode::Convert, text).err().expect("an error");
+    let error = plan(toml, ReadMode::Convert, text).err().expect("an error");
     assert!(error.kind() == kind && error.message().contains(words), "{error:?}");
 }
 
@@ -50,7 +50,7 @@ fn an_amounts_header_names_its_currency() {
 #[test]
 fn a_vague_header_gives_way() {
     let (plan, _) =
-        plan("", Mode::Convert, "Name;Empfänger;IBAN;Betrag;Datum;debtor_id;paysort_line").unwrap();
+        plan("", ReadMode::Convert, "Name;Empfänger;IBAN;Betrag;Datum;debtor_id;paysort_line").unwrap();
     assert_eq!(plan.column("creditor_name"), Some(1));
     assert_eq!(plan.unused_columns(), ["Name", "Datum", "debtor_id"]);
 }
@@ -72,9 +72,9 @@ fn no_column_is_misread_or_overlooked_in_silence() {
     assert_refused("[map]\namount = 'Betrg'", "Betrag", Usage, "did you mean \"Betrag\"?");
     assert_refused("[map]\namont = 'A'", PAYEE, Usage, "did you mean \"amount\"?");
     assert_refused("group_by = ['desk']", PAYEE, Usage, "no column \"desk\"");
-    assert!(plan("[map]\nremittance = ''", Mode::Convert, &format!("{PAYEE};remitance")).is_ok());
+    assert!(plan("[map]\nremittance = ''", ReadMode::Convert, &format!("{PAYEE};remitance")).is_ok());
     let in_dollars = format!("creditor_name;creditor_iban;Amount (USD)\n{SUPPLIES};1.00");
-    assert_eq!(outcomes("", Mode::Convert, &in_dollars, "amount"), ["!amount"]);
+    assert_eq!(outcomes("", ReadMode::Convert, &in_dollars, "amount"), ["!amount"]);
 }
 
 #[test]
@@ -98,14 +98,14 @@ fn only_our_own_files_lose_a_guarding_apostrophe() {
     for (extra, expected) in [("paysort_reason", ["-5 off", "'t Hoekje"]), ("note", ["'-5 off", "'t Hoekje"])]
     {
         let text = format!("{PAYEE};remittance;{extra}\n{SUPPLIES};1;'-5 off;\n{SUPPLIES};1;'t Hoekje;");
-        assert_eq!(outcomes("", Mode::Convert, &text, "remittance"), expected);
+        assert_eq!(outcomes("", ReadMode::Convert, &text, "remittance"), expected);
     }
 }
 
 #[test]
 fn rejected_rows_do_not_settle_each_other() {
     let text = format!("{PAYEE};paysort_reason\n{SUPPLIES};12,50;\n{SUPPLIES};27.125;");
-    assert_eq!(outcomes("", Mode::Convert, &text, "amount"), ["12.50", "!ambiguous_number"]);
+    assert_eq!(outcomes("", ReadMode::Convert, &text, "amount"), ["12.50", "!ambiguous_number"]);
 }
 
 #[test]
@@ -122,7 +122,7 @@ fn a_last_row_of_totals_is_no_payment() {
         ("Total;DE80123456780000001002;30,50", Checked::Bad),
         ("Sample Supplies;;30,50", Checked::Bad),
     ] {
-        let (plan, rows) = plan("", Mode::Convert, &format!("{PAYEE}\n{last}")).unwrap();
+        let (plan, rows) = plan("", ReadMode::Convert, &format!("{PAYEE}\n{last}")).unwrap();
         let check = |is_last| {
             plan.check(
                 &Row { is_last, ..rows[0].row() },
@@ -139,7 +139,7 @@ fn a_last_row_of_totals_is_no_payment() {
 #[test]
 fn typed_cells_need_no_style_and_lost_digits_are_refused() {
     let text = format!("{PAYEE};end_to_end_id");
-    let (plan, _) = plan("decimal = ','", Mode::Convert, &text).unwrap();
+    let (plan, _) = plan("decimal = ','", ReadMode::Convert, &text).unwrap();
     let check = |amount, id| {
         let (mut row, mut record) = (OwnedRow::default(), Record::default());
         row.fill(2, [("A", CellKind::Text), ("NL35EXMP0000002002", CellKind::Text), amount, id]);
@@ -160,7 +160,7 @@ fn an_id_is_the_same_however_its_row_is_written() {
     let text = "debtor_iban;end_to_end_id;amount\nDE89370400440532013000;A;1\nde89 3704 0044 0532 0130 00; A ;x\n;A;1\n;;1";
     let toml = "[set]\ndebtor_name = 'A'\ncreditor_name = 'B'\ncreditor_iban = 'NL35EXMP0000002002'\n\
         execution_date = 'next'\n[default]\ndebtor_iban = 'DE89 37040044 0532013000'";
-    let (plan, rows) = plan(toml, Mode::Convert, text).unwrap();
+    let (plan, rows) = plan(toml, ReadMode::Convert, text).unwrap();
     let ids = rows.iter().map(|row| {
         let mut id = Vec::new();
         plan.payment_id(&row.row(), &mut id).map(|_| id)

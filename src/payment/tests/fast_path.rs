@@ -103,7 +103,7 @@ fn the_fast_path_gives_what_the_careful_one_does() {
         let debit = profile != "swiss" && random.bool();
         let format =
             random.choice(if debit { ["8.001.08", "8.001.02"] } else { ["1.001.09", "1.001.03"] }).unwrap();
-        let mode = if random.u8(..5) == 0 { Mode::Literal } else { Mode::Convert };
+        let mode = if random.u8(..5) == 0 { ReadMode::Literal } else { ReadMode::Convert };
         let (toml, rarity) =
             (format!("profile = '{profile}'\nformat = 'pain.00{format}'\n[set]"), random.u8(2..20));
         let fields = Field::all(debit)
@@ -135,8 +135,8 @@ fn the_fast_path_gives_what_the_careful_one_does() {
 fn a_quick_amount_is_the_careful_one_in_any_style() {
     let mut random = Rng::with_seed(5);
     for (toml, sample) in [("", "1"), ("", "1,50"), ("", "1.50"), ("decimal = ','", "1")] {
-        let [fast, careful] =
-            [(); 2].map(|()| plan(toml, Mode::Convert, &format!("{PAYEE}\n{SUPPLIES};{sample}")).unwrap().0);
+        let [fast, careful] = [(); 2]
+            .map(|()| plan(toml, ReadMode::Convert, &format!("{PAYEE}\n{SUPPLIES};{sample}")).unwrap().0);
         let plans = [fast, careful.careful()];
         let (mut record, mut row) = (Record::default(), OwnedRow::default());
         for _ in 0..10_000 {

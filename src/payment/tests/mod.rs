@@ -10,20 +10,20 @@ use std::sync::Arc;
 use super::*;
 use crate::document::tests::{TODAY, build, settings, table, texts};
 use crate::error::{ErrorKind, Result};
-use crate::input::OwnedRow;
+use crate::input::{OwnedRow, Row};
 
 const PAYEE: &str = "creditor_name;creditor_iban;amount";
 const SUPPLIES: &str = "Sample Supplies;DE80123456780000001001";
 
 /// A plan for a table with semicolons, and its rows.
-fn plan(toml: &str, mode: Mode, text: &str) -> Result<(Plan, Vec<OwnedRow>)> {
+fn plan(toml: &str, mode: ReadMode, text: &str) -> Result<(Plan, Vec<OwnedRow>)> {
     let (headers, rows) = table(text, b';');
     let rules = Rules::new(&settings(toml), TODAY, mode)?;
     Ok((Plan::new(Arc::new(rules), "in.csv", &headers, &rows)?, rows))
 }
 
 /// For each row the value of a field, or else the kinds of its faults after a `!`.
-fn outcomes(toml: &str, mode: Mode, text: &str, field: &str) -> Vec<String> {
+fn outcomes(toml: &str, mode: ReadMode, text: &str, field: &str) -> Vec<String> {
     let (plan, rows) = plan(toml, mode, text).unwrap();
     let outcome = |row: &OwnedRow| {
         let (mut record, mut faults, mut value) = (Record::default(), Vec::new(), Vec::new());
@@ -44,7 +44,8 @@ fn assert_column(toml: &str, field: &str, cells: &[(&str, &str)]) {
     all.set.extend(other.map(|(name, value)| (name.into(), value.into())));
     all.set.remove(field);
     let rows: String = cells.iter().map(|(cell, _)| format!("\n\"{}\"", cell.replace('"', "\"\""))).collect();
-    let found = outcomes(&toml::to_string(&all).unwrap(), Mode::Convert, &format!("{field}{rows}"), field);
+    let found =
+        outcomes(&toml::to_string(&all).unwrap(), ReadMode::Convert, &format!("{field}{rows}"), field);
     let found: Vec<_> = cells.iter().zip(&found).map(|((cell, _), value)| (*cell, value.as_str())).collect();
     assert_eq!(found, cells);
 }

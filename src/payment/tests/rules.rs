@@ -7,7 +7,7 @@ const SWISS: &str = "profile = 'swiss'\n[default]\ndebtor_bic = 'COBADEFF'";
 fn assert_rows(toml: &str, headers: &str, rows: &[(&str, &str)]) {
     let name = if toml.contains("pain.008") { "debtor_name" } else { "creditor_name" };
     let text: String = rows.iter().map(|(cells, _)| format!("\nA;1;{cells}")).collect();
-    let found = outcomes(toml, Mode::Convert, &format!("{name};amount;{headers}{text}"), name);
+    let found = outcomes(toml, ReadMode::Convert, &format!("{name};amount;{headers}{text}"), name);
     let found: Vec<_> = rows
         .iter()
         .zip(&found)
@@ -17,7 +17,7 @@ fn assert_rows(toml: &str, headers: &str, rows: &[(&str, &str)]) {
 }
 
 fn tally(toml: &str, text: &str) -> Tally {
-    let (plan, rows) = plan(toml, Mode::Convert, text).unwrap();
+    let (plan, rows) = plan(toml, ReadMode::Convert, text).unwrap();
     let mut whole = Tally::default();
     for row in &rows {
         let mut part = Tally::default();
@@ -107,7 +107,7 @@ fn warnings_and_conversions_are_counted() {
     assert_eq!((found.converted_texts, found.warnings().len()), (2, 1));
     assert!(found.warnings()[0].starts_with("2 payments: banks are closed"));
     assert!(tally(toml, &text.replace("COBADEBB", "EXMPDEBB")).warnings()[1].contains("several banks"));
-    let (plan, rows) = plan(toml, Mode::Convert, text).unwrap();
+    let (plan, rows) = plan(toml, ReadMode::Convert, text).unwrap();
     assert_eq!(plan.conversions(&rows[0].row()), [["creditor_name", "Ä", "A"]]);
 }
 
@@ -136,7 +136,7 @@ fn a_profile_file_extends_another_key_by_key() {
     let path = write("bank.toml", "extends = 'base.toml'\n[types.sepa]\nmax_amount = '100'");
     let text = format!("{PAYEE}\nMühle;NL35EXMP0000002002;100.00\nA;NL35EXMP0000002002;100.01");
     assert_eq!(
-        outcomes(&format!("profile = '{path}'"), Mode::Convert, &text, "creditor_name"),
+        outcomes(&format!("profile = '{path}'"), ReadMode::Convert, &text, "creditor_name"),
         ["Muehle", "!amount"]
     );
 

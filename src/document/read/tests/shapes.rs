@@ -7,7 +7,7 @@ use fastrand::Rng;
 
 use super::super::shapes::Shapes;
 use super::super::{Note, PainEvent, PainReader, Part};
-use crate::payment::Flaw;
+use crate::error::Flaw;
 
 const NAMESPACE: &str = "urn:iso:std:iso:20022:tech:xsd:pain.008.001.08";
 
