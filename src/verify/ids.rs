@@ -18,9 +18,11 @@ use crate::storage::Disk;
 const READER_BYTES: usize = 8 << 20;
 /// A longer id or account is a fault of its own, and would not be bounded by a frame.
 const MAX_KEY_BYTES: usize = 256;
-const BATCH_IDS: usize = 1024;
-/// Lets the reader go on while a wave is sorted.
-const WAITING_BATCHES: usize = 16;
+/// Half for its keys, and half for their places.
+const BATCH_BYTES: usize = 64 << 10;
+const BATCH_IDS: usize = BATCH_BYTES / 2 / size_of::<(usize, Place)>();
+/// So many always may wait for the sorter.
+const WAITING_BATCHES: usize = 32;
 /// In a larger wave, most steps miss the processor's cache.
 const MAX_WAVE_BYTES: usize = 24 << 20;
 
@@ -89,10 +91,15 @@ pub(super) struct Repeat<'a> {
 }
 
 /// Keys end to end, and where each ends and was found.
-#[derive(Default)]
 struct Batch {
     keys: Vec<u8>,
     entries: Vec<(usize, Place)>,
+}
+
+impl Default for Batch {
+    fn default() -> Self {
+        Self { keys: Vec::with_capacity(BATCH_BYTES / 2), entries: Vec::with_capacity(BATCH_IDS) }
+    }
 }
 
 /// The reader's way into a [`Sorter`].
@@ -115,13 +122,15 @@ impl Ids<'_> {
         keys.extend_from_slice(scope.as_bytes());
         keys.push(0);
         entries.push((keys.len(), place));
-        if entries.len() < BATCH_IDS { Ok(()) } else { (self.hand_over)(std::mem::take(&mut self.batch)) }
+        let has_room = entries.len() < BATCH_IDS && keys.len() + MAX_KEY_BYTES + 3 <= BATCH_BYTES / 2;
+        if has_room { Ok(()) } else { (self.hand_over)(std::mem::take(&mut self.batch)) }
     }
 }
 
 pub(super) struct Sorter<'a> {
     workplace: &'a Workplace,
     sizes: Sizes,
+    waiting_batches: usize,
     wave: Wave,
     runs: Vec<Run>,
     count: u64,
@@ -131,9 +140,20 @@ impl<'a> Sorter<'a> {
     /// The reader of its document needs `unpacking_bytes` more than any does.
     pub fn new(workplace: &'a Workplace, unpacking_bytes: usize) -> Result<Self> {
         let sizes = workplace.budget.without(READER_BYTES + unpacking_bytes).sort;
-        let sizes = Sizes { wave_bytes: sizes.wave_bytes.min(MAX_WAVE_BYTES), ..sizes };
+        let wave_bytes = sizes.wave_bytes.min(MAX_WAVE_BYTES);
+        // What the wave leaves of its share lets the reader go on while that is sorted.
+        let waiting_batches =
+            WAITING_BATCHES + (sizes.wave_bytes - wave_bytes).min(wave_bytes / 2) / BATCH_BYTES;
+        let sizes = Sizes { wave_bytes, ..sizes };
         workplace.spill.keep_only(&[sizes.label], [])?;
-        Ok(Self { workplace, sizes, wave: Wave::new(&sizes, 1, 0)?, runs: Vec::new(), count: 0 })
+        Ok(Self {
+            workplace,
+            sizes,
+            waiting_batches,
+            wave: Wave::new(&sizes, 1, 0)?,
+            runs: Vec::new(),
+            count: 0,
+        })
     }
 
     /// Takes the ids that `read` pushes, on another thread if one is allowed.
@@ -147,7 +167,7 @@ impl<'a> Sorter<'a> {
         if !workplace.has_threads() {
             return read(&mut |batch| self.take(&batch));
         }
-        let (sender, batches) = mpsc::sync_channel(WAITING_BATCHES);
+        let (sender, batches) = mpsc::sync_channel(self.waiting_batches);
         let mut sorted = Ok(());
         let read = workplace.pool.in_place_scope(|scope| {
             scope.spawn(|_| sorted = batches.into_iter().try_for_each(|batch| self.take(&batch)));
