@@ -102,11 +102,10 @@ impl<'a> Inputs<'a> {
         self.list.iter().map(Input::bytes).sum()
     }
 
-    /// The most that they keep in [`Opener::scratch`] at one time. Each thread may be at another input.
+    /// The most that they keep in [`Opener::scratch`] at one time. A [`Pass`] closes each such input
+    /// before it opens the next.
     pub fn scratch_bytes(&self) -> u64 {
-        let mut bytes = Vec::from_iter(self.list.iter().map(|input| input.scratch_bytes));
-        bytes.sort_unstable();
-        bytes.iter().rev().take(self.opener.budget.threads).sum()
+        self.list.iter().map(|input| input.scratch_bytes).max().unwrap_or(0)
     }
 
     /// Whether all are uncompressed text, which is read with no memory to speak of.

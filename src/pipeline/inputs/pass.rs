@@ -11,6 +11,7 @@ use crate::input::{Chunk, Decoder, Placed, Row, Source};
 use crate::monitor::{Monitor, Stage};
 use crate::parallel::{Commit, in_order};
 use crate::pipeline::verdicts::{Verdict, VerdictReader};
+use crate::storage::return_freed_memory;
 
 /// How far the inputs have been read, and what they held up to there.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -101,6 +102,8 @@ pub(crate) struct Pass<'a> {
     inputs: &'a Inputs<'a>,
     pub mark: Mark,
     source: Option<Source>,
+    /// A large workbook has ended. All workers must let go of it before the next input is opened.
+    must_close: bool,
     footers: Footers,
     verdicts: Option<VerdictReader<'a>>,
     monitor: &'a Monitor,
@@ -119,6 +122,7 @@ impl<'a> Pass<'a> {
             inputs,
             mark: from,
             source: None,
+            must_close: false,
             footers: Footers::default(),
             verdicts,
             monitor,
@@ -138,19 +142,25 @@ impl<'a> Pass<'a> {
         workers: &mut [W],
         pause: impl Fn(&W, &Mark) -> bool + Sync,
         work: impl Fn(&mut W) -> Result<()> + Sync,
-        commit: Option<Commit<'_, W>>,
+        mut commit: Option<Commit<'_, W>>,
     ) -> Result<()> {
-        let take = |worker: &mut W| Ok(!pause(worker, &self.mark) && self.fill(worker.as_mut())?);
         let hash_and_work = |worker: &mut W| {
             let batch = worker.as_mut();
             batch.digest = batch.digest.wrapping_add(xxh3_128_with_seed(batch.chunk.bytes(), batch.seed));
             work(worker)
         };
-        in_order(pool, workers, take, hash_and_work, commit)?;
-        for worker in workers {
-            self.mark.digest = self.mark.digest.wrapping_add(std::mem::take(&mut worker.as_mut().digest));
+        loop {
+            let take = |worker: &mut W| Ok(!pause(worker, &self.mark) && self.fill(worker.as_mut())?);
+            in_order(pool, workers, take, hash_and_work, commit.as_mut().map(|commit| &mut **commit as _))?;
+            for batch in workers.iter_mut().map(W::as_mut) {
+                self.mark.digest = self.mark.digest.wrapping_add(std::mem::take(&mut batch.digest));
+                batch.decoder = None;
+            }
+            if !std::mem::take(&mut self.must_close) {
+                return Ok(());
+            }
+            return_freed_memory();
         }
-        Ok(())
     }
 
     fn fill(&mut self, batch: &mut Batch) -> Result<bool> {
@@ -167,6 +177,10 @@ impl<'a> Pass<'a> {
             if !is_filled {
                 (mark.input, mark.chunks, self.source) = (mark.input + 1, 0, None);
                 self.bytes_before += input.bytes();
+                self.must_close = input.scratch_bytes > 0 && mark.input < self.inputs.list.len();
+                if self.must_close {
+                    return Ok(false);
+                }
                 continue;
             }
             mark.chunks += 1;

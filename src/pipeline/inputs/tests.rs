@@ -169,3 +169,45 @@ fn a_workbooks_texts_count_under_the_cap() {
     let (peak, more_passes, capped) = build(4 << 10, Some(cap), "capped").unwrap();
     assert!(peak <= cap && more_passes > passes && capped == document);
 }
+
+#[test]
+fn workbooks_with_texts_on_disk_are_open_one_at_a_time() {
+    let table = Table::new(b"");
+    let path = |name: &str| table.folder.path().join(name);
+    let files = ["A", "B", "C"].map(|name| {
+        let row = |number| format!("{name}{number:034},Sample,NL35EXMP0000002002,1.00\n");
+        let csv = HEADER.to_owned() + &String::from_iter((0..200).map(row));
+        std::fs::write(path(name), workbook(&csv)).unwrap();
+        Named { name: name.into(), path: path(name) }
+    });
+    let (Table { settings, form, .. }, mut budget) = (&table, Budget::tiny(3));
+    budget.source_bytes = 4 << 10;
+    let opener = Opener { form, settings, budget, scratch: path("scratch"), scratch_cap: None };
+    let one = Inputs::bind(&files[..1], opener.clone()).unwrap().scratch_bytes();
+    let inputs = Inputs::bind(&files, opener).unwrap();
+    assert!(one > 0 && inputs.scratch_bytes() == one);
+
+    let (monitor, pool) = (Monitor::default(), crate::parallel::pool(3).unwrap());
+    let (rows, mut order) = (Mutex::new([0; 3]), Vec::new());
+    let work = |batch: &mut Batch| {
+        if cfg!(target_os = "linux") {
+            let open = std::fs::read_dir("/proc/self/fd").unwrap().flatten();
+            let open = open.flat_map(|entry| std::fs::read_link(entry.path()));
+            assert_eq!(open.filter(|file| file.starts_with(path("scratch"))).count(), 1);
+        }
+        batch.rows(|placed, _| {
+            rows.lock().unwrap()[placed.input] += 1;
+            Ok(())
+        })
+    };
+    let mut commit = |batch: &mut Batch| {
+        order.push(batch.input);
+        Ok(())
+    };
+    let (mut pass, mut batches) =
+        (Pass::new(&inputs, Mark::default(), None, &monitor), <[Batch; 3]>::default());
+    pass.read(&pool, &mut batches, |_, _| false, work, Some(&mut commit)).unwrap();
+    order.dedup();
+    assert_eq!((rows.into_inner().unwrap(), order), ([200; 3], vec![0, 1, 2]));
+    assert!(pass.mark.is_complete && inputs.still_reach(&pass.mark, &table.pool, &monitor).unwrap());
+}
