@@ -60,6 +60,17 @@ fn build_in_32_mib(sandbox: &Sandbox, flags: &str) -> serde_json::Value {
 
 #[cfg(target_os = "linux")]
 #[test]
+fn a_zstd_window_counts_once_though_a_footer_has_the_file_read_again() {
+    let (sandbox, mut packed) = (Sandbox::new(), zstd::Encoder::new(Vec::new(), 1).unwrap());
+    let rows = String::from_iter((0..100_000).map(|number| row(&format!("E{number}"), "1.00")));
+    let footer = "Total,,,,,,100000.00\n".to_owned() + &"A note,,,,,,\n".repeat(5000);
+    packed.window_log(23).and_then(|()| write!(packed, "{HEADER}{rows}{footer}")).unwrap();
+    sandbox.write("in.csv", packed.finish().unwrap());
+    assert_eq!(build_in_32_mib(&sandbox, "")["payments"], 100_000);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
 fn any_shape_fits_in_32_mib_and_32_descriptors() {
     for shape in [Shape::Single, Shape::Tiny] {
         let sandbox = Sandbox::new();

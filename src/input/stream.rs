@@ -75,6 +75,8 @@ impl Stream {
                 Self::new(flate2::bufread::MultiGzDecoder::new(BufReader::with_capacity(BUFFER_BYTES, self)))
             }
             Some(Compression::Zstd) => {
+                // Each reading of a file has its own window, and those of earlier ones must not stay.
+                crate::storage::return_freed_memory();
                 let mut decoder = zstd::Decoder::new(self)?;
                 decoder.window_log_max(memory.ilog2().clamp(10, 30))?;
                 Self::new(Zstd(decoder))
