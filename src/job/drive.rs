@@ -31,7 +31,7 @@ pub(super) fn drive(
         rejects: settings.rejects.as_ref().map(|path| Target::stage(path, &job.id, "rejects")),
         index_dir: state.ledger.dir().into(),
         // A claim may still name the index of an earlier seal.
-        index_name: format!("{}.{}.index", job.id, job.seals().count()),
+        index_name: index_name(&job, job.seals().count()),
     };
     let background = Background::new(host.budget.background);
     let earlier = catalog.live_claims([Some(&target.job), settings.replace.as_deref()]);
@@ -49,6 +49,10 @@ pub(super) fn drive(
         }
         Err(error) => give_up(state, job).and(Err(error)),
     }
+}
+
+fn index_name(job: &Job, seal: usize) -> String {
+    format!("{}.{seal}.index", job.id)
 }
 
 fn advance(
@@ -73,6 +77,12 @@ fn advance(
         }
     };
     if form.is_payments() {
+        // The rejects' ids go before the claim, whose sync of the folder keeps them from coming back.
+        for seal in (0..job.seals().count()).filter(|_| target.rejects.is_some()) {
+            host.state
+                .disk
+                .remove(&target.index_dir.join(Target::rejected_ids_name(&index_name(job, seal))))?;
+        }
         claim(host, &command.settings, job, pipeline, screened)?;
     } else if let Some(id) = &command.settings.replace {
         let detail = format!("replaced by job {}", job.id);

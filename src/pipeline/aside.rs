@@ -5,9 +5,9 @@
 
 use std::sync::Arc;
 
-use super::Pipeline;
 use super::rejects::Rejects;
 use super::sift::{Intake, Sifter, doubt};
+use super::{Pipeline, Target};
 use crate::error::{Error, ErrorKind, Result};
 use crate::ledger::{Index, IndexWriter};
 use crate::storage::{Buffers, Extent, StreamWriter, parent, return_freed_memory};
@@ -75,8 +75,10 @@ impl<'a> Pipeline<'a> {
             text.sync()?;
             intake.rejects = Extent::of(&header);
         }
-        let index =
-            intake.rejected_ids.clone().unwrap_or_else(|| Index::new(format!("{}.aside", target.index_name)));
+        let index = intake
+            .rejected_ids
+            .clone()
+            .unwrap_or_else(|| Index::new(Target::rejected_ids_name(&target.index_name)));
         // The quick way has no verdicts, so their memory is free.
         let slab_entries = IndexWriter::entries_in(self.budget.verdicts.wave_bytes);
         let ids = (!self.progress.is_careful && self.tools.form.is_payments())

@@ -35,6 +35,11 @@ pub(crate) struct Target {
 }
 
 impl Target {
+    /// The file, beside an index, that holds the ids of the rows that were set aside.
+    pub fn rejected_ids_name(index_name: &str) -> String {
+        format!("{index_name}.aside")
+    }
+
     /// How the names of all staged files start.
     pub const STAGED: &str = ".paysort-";
 

@@ -107,8 +107,23 @@ fn a_job_with_rejects_and_corrections() {
 }
 
 #[test]
+fn a_long_job_with_rejects_and_corrections() {
+    prove("long and careful", &Case { budget: Case::long().budget, ..Case::careful() }, 13);
+}
+
+#[test]
 fn a_job_that_sets_rows_aside_in_one_pass() {
     prove("aside", &Case::with_bad_rows(), 3);
+}
+
+#[test]
+fn no_power_cut_brings_back_the_ids_of_the_rejects() {
+    for seed in 0..20 {
+        let machine = machine(seed);
+        Case::with_bad_rows().build(&machine.disk()).unwrap();
+        machine.cut_power();
+        check_tidy(&machine);
+    }
 }
 
 #[test]
