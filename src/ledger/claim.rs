@@ -100,6 +100,11 @@ impl Claim {
         if self.released { self.payments() } else { self.answers.counts[Status::Rejected] }
     }
 
+    /// While this stays the same, the bank has rejected no further payment of it.
+    pub fn freeing_mark(&self) -> u64 {
+        if self.freed() == 0 { 0 } else { self.answers.generation }
+    }
+
     /// Whether the bank has any of its payments, by its own word or a person's.
     pub fn is_taken(&self) -> bool {
         self.answers.taken > 0 || self.counts()[Status::Accepted] > 0

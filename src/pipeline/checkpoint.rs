@@ -3,7 +3,7 @@
 //! A *synced* checkpoint outlives a power cut. Between those, a *quick* one costs no sync and outlives a
 //! kill: it is trusted only while the file system has stayed up.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
@@ -30,6 +30,9 @@ pub(crate) struct Progress {
     /// counted off. Against those, what is left would look like repeats again.
     #[serde(default)]
     pub counted_off: Option<u64>,
+    /// The jobs whose payments the verdicts skip, each with its [`crate::ledger::Claim::freeing_mark`].
+    #[serde(default)]
+    pub(super) skipped_for: BTreeMap<String, u64>,
     /// The furthest that any pass has read.
     pub read: Mark,
     /// The columns of the first input.
@@ -241,6 +244,10 @@ impl Pipeline<'_> {
                     self.tools.disk.move_file(&work_dir.join(&name), &self.spill.dir().join(&name))?;
                 }
             }
+        }
+        if self.tools.inputs.is_ok() && !self.skips_still_stand()? {
+            self.tools.monitor.note("payments that were to be skipped may be free by now; starting over");
+            return self.start_over();
         }
         let rows = self.progress.rows();
         self.tools.monitor.note(&format!("resuming after {}", Count(rows, "row")));

@@ -113,14 +113,27 @@ impl Pipeline<'_> {
         if !skips && !findings.held.is_empty() {
             return Err(self.report_held(&findings));
         }
-        let holds = |job: &[u8]| str::from_utf8(job).is_ok_and(|job| findings.held.contains_key(job));
-        for claim in self.tools.earlier.select(|text| holds(text.job())) {
+        self.progress.skipped_for.clear();
+        for claim in self.tools.earlier.of_jobs(&findings.held) {
             let claim = claim?;
-            let mut holders = self.holders.iter().filter(|_| holds(claim.job.as_bytes()));
-            holders.try_for_each(|holders| holders.vouch_for(&claim))?;
+            self.holders.iter().try_for_each(|holders| holders.vouch_for(&claim))?;
+            self.progress.skipped_for.insert(claim.job.clone(), claim.freeing_mark());
         }
         self.progress.counted_off = findings.has_surplus.then(|| self.tools.earlier.digest()).transpose()?;
         writer.finish(verdicts)
+    }
+
+    /// Whether the jobs for which an earlier run has skipped payments still hold all that they held then.
+    pub(super) fn skips_still_stand(&self) -> Result<bool> {
+        let (marks, mut unchanged) = (&self.progress.skipped_for, 0);
+        if marks.is_empty() {
+            return Ok(true);
+        }
+        for claim in self.tools.earlier.of_jobs(marks) {
+            let claim = claim?;
+            unchanged += usize::from(marks[&claim.job] == claim.freeing_mark());
+        }
+        Ok(unchanged == marks.len())
     }
 
     /// The claims whose payments `--skip-repeats` has not already counted off.

@@ -191,6 +191,39 @@ fn nothing_is_skipped_for_an_interrupted_job() {
 }
 
 #[test]
+fn a_resumed_job_skips_only_what_is_still_held() {
+    let (first, mut second) = (Case::in_memory(), Case::long());
+    (second.settings.repeats, second.settings.message_id) =
+        (crate::settings::Repeats::Skip, Some("N".into()));
+    let start = machine(1);
+    let id = first.build(&start.disk()).unwrap().job.unwrap();
+    start.upload();
+    let unbroken = start.fork();
+    unbroken.take_calls();
+    second.build(&unbroken.disk()).unwrap();
+    let is_staged = |path: &Path| path.parent() == Some(Path::new(OUT));
+    let writes =
+        unbroken.take_calls().iter().position(|(call, path)| *call == Call::Write && is_staged(path));
+    let _ = start.strike(writes.unwrap(), Mishap::Kill, |disk| second.build(disk));
+
+    let paid_after = |change: &dyn Fn(Jobs)| {
+        let machine = start.fork();
+        change(first.jobs(&machine.disk()));
+        let summary = second.build(&machine.disk()).unwrap();
+        assert!(machine.files(WORK).is_empty() && outputs(&machine).len() == 1);
+        (summary.payments, summary.skipped, summary.resumed_rows)
+    };
+    let answer = |status| {
+        let report = answers::saved(&bank::Report::new("M", 1, status));
+        move |jobs: Jobs| drop(jobs.confirm(&[report.path()]).unwrap())
+    };
+    assert_eq!(paid_after(&drop), (20, 4, 24));
+    assert_eq!(paid_after(&answer("ACCP")), (20, 4, 24));
+    assert_eq!(paid_after(&answer("RJCT")), (24, 0, 0));
+    assert_eq!(paid_after(&|jobs| drop(jobs.void(&id).unwrap())), (24, 0, 0));
+}
+
+#[test]
 fn a_job_whose_parts_have_left_cannot_be_given_up() {
     let case = Case::split();
     let (machine, id) = in_doubt(&case, 2, false);

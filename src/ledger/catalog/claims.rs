@@ -1,5 +1,7 @@
 //! The claims that a job is set against.
 
+use std::collections::BTreeMap;
+
 use xxhash_rust::xxh3::Xxh3Default;
 
 use super::file::{ClaimCursor, PIECE_BYTES};
@@ -57,6 +59,12 @@ impl<'a> Claims<'a> {
 
     pub fn all(self) -> impl Iterator<Item = Result<Claim>> {
         self.select(|_| true)
+    }
+
+    /// Those of the jobs that are the map's keys.
+    pub fn of_jobs<T>(self, jobs: &BTreeMap<String, T>) -> impl Iterator<Item = Result<Claim>> {
+        self.select(|text| str::from_utf8(text.job()).is_ok_and(|job| jobs.contains_key(job)))
+            .filter(|claim| claim.as_ref().map_or(true, |claim| jobs.contains_key(&claim.job)))
     }
 
     pub fn is_empty(self) -> Result<bool> {
