@@ -90,6 +90,11 @@ impl Budget {
         self.sort.merge_bytes / 2 / self.threads
     }
 
+    /// What it takes to compress work files, and to survey where a window should end.
+    pub fn packing_bytes(&self) -> usize {
+        (1 + self.threads) * MIB / 2
+    }
+
     /// What the filter of repeated ids may hold beside both sorters.
     pub fn suspects_bytes(&self) -> usize {
         self.verdicts.wave_bytes / 2

@@ -28,7 +28,8 @@
 //!
 //! Every build is a job in a state folder. The same call resumes it after a failure, and the folder's
 //! ledger refuses payments that an earlier job holds. [`Jobs`] lists the jobs and records decisions on
-//! them. An [`Error`]'s [kind](ErrorKind) says who has to act. The library never prints.
+//! them. An [`Error`]'s [kind](ErrorKind) says who has to act. The library never prints. To keep within its memory,
+//! it has glibc give blocks of 128 KiB or more back to the system when they are freed, in the whole process.
 //!
 //! | to | use |
 //! | --- | --- |

@@ -81,6 +81,16 @@ fn any_shape_fits_in_32_mib_and_32_descriptors() {
 
 #[cfg(target_os = "linux")]
 #[test]
+fn a_job_of_many_passes_fits_in_32_mib() {
+    let sandbox = Sandbox::new();
+    let rows: String = (0..300_000).map(|number| row(&format!("A-{}", number % 200_000), "1.00")).collect();
+    sandbox.write("in.csv", [HEADER, &rows].concat());
+    let summary = build_in_32_mib(&sandbox, "--keep-latest execution_date --disk 4MiB");
+    assert_eq!((&summary["payments"], &summary["superseded"]), (&200_000.into(), &100_000.into()));
+}
+
+#[cfg(target_os = "linux")]
+#[test]
 fn rows_with_many_faults_are_set_aside_in_32_mib() {
     let sandbox = Sandbox::new();
     let good: String = (0..300_000).map(|id| row(&format!("A-{id}"), "1.00")).collect();

@@ -26,7 +26,7 @@ pub(crate) use file::{InputFile, Stamp, is_pipe, read_error};
 pub(crate) use header::{SHORTEST_IBAN, has_shape_of_iban};
 pub(crate) use row::{CellKind, OwnedRow, Placed, Row};
 pub(crate) use source::{Decoder, Dialect, Kind, Opening, Source, Span};
-pub(crate) use stream::{Stream, is_packed};
+pub(crate) use stream::{Compression, Stream, is_packed};
 pub(crate) use text::named_encoding;
 
 /// The longest row, as UTF-8 text.

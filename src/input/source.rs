@@ -9,6 +9,7 @@ use xxhash_rust::xxh3::xxh3_128;
 
 pub(crate) use span::Span;
 
+use super::Compression;
 use super::csv::{Csv, Layout};
 use super::file::InputFile;
 use super::json::{self, Keys, Lines};
@@ -59,7 +60,7 @@ pub(crate) struct Dialect {
     /// The name of the text's encoding, unless that is UTF-8.
     pub encoding: Option<&'static str>,
     /// Whether the text is in gzip or zstd.
-    pub is_compressed: bool,
+    pub compression: Option<Compression>,
     /// Of a workbook.
     pub sheet: Option<String>,
     /// The sheets that hold something and are not read.
@@ -175,7 +176,7 @@ impl Source {
         let (text, head) = Text::open(&file, opening)?;
         foreign::refuse(&head).map_err(|defect| defect.at(name, 1))?;
         let dialect =
-            Dialect { encoding: text.encoding(), is_compressed: text.is_compressed, ..Dialect::default() };
+            Dialect { encoding: text.encoding(), compression: text.compression, ..Dialect::default() };
         if json::is_json_lines(&head) {
             let cutter = move |file: &InputFile, chunk_bytes| {
                 Ok(Cutter::new(file, text.from(0)?, Lines, 1, chunk_bytes))

@@ -9,7 +9,8 @@ use super::file::InputFile;
 
 pub(super) const BUFFER_BYTES: usize = 64 << 10;
 
-enum Compression {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Compression {
     Gzip,
     Zstd,
 }
@@ -36,12 +37,12 @@ pub(crate) struct Stream {
     /// `ahead[taken..]` comes before what `reader` has left.
     ahead: Vec<u8>,
     taken: usize,
-    pub is_compressed: bool,
+    pub compression: Option<Compression>,
 }
 
 impl Stream {
     pub fn new(reader: impl Read + Send + 'static) -> Self {
-        Self { reader: Box::new(reader), ahead: Vec::new(), taken: 0, is_compressed: false }
+        Self { reader: Box::new(reader), ahead: Vec::new(), taken: 0, compression: None }
     }
 
     /// The text of a file, without its byte order mark, and the encoding that it was in.
@@ -60,17 +61,18 @@ impl Stream {
         stream.skip(mark as u64)?;
         if encoding != UTF_8 {
             let decoder = encoding.new_decoder_without_bom_handling();
-            let is_compressed = stream.is_compressed;
+            let compression = stream.compression;
             let reader = BufReader::with_capacity(BUFFER_BYTES, stream);
             let transcoder = Transcoder { reader, decoder, state: DecoderResult::OutputFull };
             // The buffer lets the transcoder count on room for a whole character.
-            stream = Self { is_compressed, ..Self::new(BufReader::with_capacity(1024, transcoder)) };
+            stream = Self { compression, ..Self::new(BufReader::with_capacity(1024, transcoder)) };
         }
         Ok((stream, encoding))
     }
 
     pub fn decompressed(mut self, memory: usize) -> io::Result<Self> {
-        let unpacked = match Compression::of(self.peek(4)?) {
+        let compression = Compression::of(self.peek(4)?);
+        let unpacked = match compression {
             Some(Compression::Gzip) => {
                 Self::new(flate2::bufread::MultiGzDecoder::new(BufReader::with_capacity(BUFFER_BYTES, self)))
             }
@@ -83,7 +85,7 @@ impl Stream {
             }
             None => return Ok(self),
         };
-        Ok(Self { is_compressed: true, ..unpacked })
+        Ok(Self { compression, ..unpacked })
     }
 
     /// At least the next `wanted` bytes, or all that are left.

@@ -2,6 +2,7 @@
 
 use encoding_rs::{Encoding, UTF_8};
 
+use super::Compression;
 use super::file::InputFile;
 use super::stream::Stream;
 use super::{Opening, lines};
@@ -15,7 +16,7 @@ pub(super) struct Text {
     file: InputFile,
     encoding: &'static Encoding,
     memory: usize,
-    pub is_compressed: bool,
+    pub compression: Option<Compression>,
 }
 
 impl Text {
@@ -35,12 +36,7 @@ impl Text {
             head.truncate(lines::after_break(&head, end));
         }
         Ok((
-            Self {
-                file: file.clone(),
-                encoding,
-                memory: opening.memory,
-                is_compressed: stream.is_compressed,
-            },
+            Self { file: file.clone(), encoding, memory: opening.memory, compression: stream.compression },
             head,
         ))
     }

@@ -15,7 +15,7 @@ use crate::error::Result;
 use crate::monitor::{Event, Monitor};
 use crate::pipeline::Crew;
 use crate::settings::{Resources, Settings};
-use crate::storage::Disk;
+use crate::storage::{Disk, return_freed_memory};
 
 /// One build or check. See the [crate's documentation](crate) for an example.
 #[must_use]
@@ -55,6 +55,8 @@ impl Host {
         overwrite: bool,
     ) -> Result<Self> {
         let budget = budget.map_or_else(|| Budget::new(&resources), Ok)?;
+        // Else the blocks that one stage has freed would stay in the heaps beside the next.
+        return_freed_memory();
         let pool = budget.pool()?;
         Ok(Self {
             state: StateDir::locate(disk, &resources)?,

@@ -110,8 +110,9 @@ impl<'a> Workshop<'a> {
             ledger,
             earlier,
         };
-        let source_bytes = if inputs.is_ok_and(Inputs::are_plain) { 0 } else { budget.source_bytes };
-        let budget = budget.without(source_bytes + earlier.memory());
+        let source_bytes = inputs.map_or(0, Inputs::memory);
+        let packing_bytes = self.spill.cap().map_or(0, |_| budget.packing_bytes());
+        let budget = budget.without(source_bytes + packing_bytes + earlier.memory());
         let mut pipeline = Pipeline::new(tools, budget, self.spill.clone());
         pipeline.holders = Some(state);
         pipeline.crew = self.host.crew.as_deref();

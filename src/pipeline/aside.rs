@@ -10,7 +10,7 @@ use super::sift::{Intake, Sifter, doubt};
 use super::{Pipeline, Target};
 use crate::error::{Error, ErrorKind, Result};
 use crate::ledger::{Index, IndexWriter};
-use crate::storage::{Buffers, Extent, StreamWriter, parent, return_freed_memory};
+use crate::storage::{Buffers, Extent, StreamWriter, parent};
 
 /// The disk is idle while rows are read, so it syncs the text in such steps, and not when the document waits.
 const SYNC_BYTES: usize = 16 << 20;
@@ -61,8 +61,6 @@ impl<'a> Pipeline<'a> {
     pub(super) fn open_aside(&mut self) -> Result<Option<(Rejects<'a>, Aside<'a>)>> {
         let (disk, target) = (self.tools.disk, self.tools.target);
         let Some(path) = &target.rejects else { return Ok(None) };
-        // The text of bad rows comes in large blocks, which would stay in the heaps beside all later stages.
-        return_freed_memory();
         let layout = Rejects::new(self.inputs()?, self.tools.settings.decimal);
         let (bytes, backlog) = self.budget.rejects_buffers();
         let buffers = Arc::new(Buffers::new(bytes, backlog, self.inputs()?.bytes() > 64 << 20));

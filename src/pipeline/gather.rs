@@ -14,6 +14,7 @@ use super::sift::{OnBad, Reporting};
 use super::verdicts::VerdictReader;
 use crate::error::{Faults, Result};
 use crate::sort::{Run, Survey, Wave};
+use crate::storage::return_freed_memory;
 
 /// Quick checkpoints are no closer than this, since each lists all runs.
 const QUICK_INTERVAL: Duration = Duration::from_millis(100);
@@ -75,6 +76,9 @@ impl<'a> Pipeline<'a> {
             spare_bytes,
             room: 0,
         };
+        if self.passes > 0 {
+            return_freed_memory();
+        }
         self.passes += 1;
 
         let (started, mut last_save) = (Instant::now(), None);

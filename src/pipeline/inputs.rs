@@ -18,7 +18,7 @@ pub(super) use share::{Listed, Share, Stretch};
 use crate::budget::Budget;
 use crate::document::{Binding, Form, Record};
 use crate::error::{Error, Result};
-use crate::input::{Dialect, Kind, Opening, Placed, Source, Stamp};
+use crate::input::{Compression, Dialect, Kind, Opening, Placed, Source, Stamp};
 use crate::limits::{Charges, Limits};
 use crate::monitor::Monitor;
 use crate::settings::Settings;
@@ -113,6 +113,18 @@ impl<'a> Inputs<'a> {
         self.list.iter().all(Input::is_plain)
     }
 
+    /// The memory that reading them takes.
+    pub fn memory(&self) -> usize {
+        /// Beside its window, which may take all that a source is given.
+        const ZSTD_BYTES: usize = 3 << 20;
+        let has_zstd = self.list.iter().any(|input| input.dialect.compression == Some(Compression::Zstd));
+        if self.are_plain() {
+            0
+        } else {
+            self.opener.budget.source_bytes + usize::from(has_zstd) * ZSTD_BYTES
+        }
+    }
+
     /// Shows a good row of an input to the rules of `--limits`.
     #[inline]
     pub fn charge(&self, limits: &Limits, placed: Placed, record: &Record, out: &mut Charges) {
@@ -175,7 +187,7 @@ impl Input {
     }
 
     fn is_plain(&self) -> bool {
-        self.dialect.kind != Kind::Workbook && !self.dialect.is_compressed
+        self.dialect.kind != Kind::Workbook && self.dialect.compression.is_none()
     }
 
     fn bytes(&self) -> u64 {

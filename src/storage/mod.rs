@@ -72,10 +72,6 @@ pub(crate) trait Handle: Send + Sync {
     fn set_len(&self, len: u64) -> io::Result<()>;
     fn sync(&self) -> io::Result<()>;
     fn start_writing_back(&self) {}
-    /// Whether its file system keeps it in memory alone, so that no write waits for a disk.
-    fn is_in_memory(&self) -> bool {
-        false
-    }
 }
 
 /// The length and CRC-32 of the start of a file. Extents of neighbouring pieces combine.

@@ -103,8 +103,6 @@ pub(crate) struct StreamWriter<'a> {
     /// stretch of the file, also after a sync in its middle: disks take a third less time for such writes.
     held: Range<usize>,
     len: u64,
-    /// A file in memory takes each text at once, while that is still in the processor's cache.
-    is_unbuffered: bool,
 }
 
 impl<'a> StreamWriter<'a> {
@@ -125,16 +123,10 @@ impl<'a> StreamWriter<'a> {
         }
         let file = disk.open(path, Access::Direct)?;
         file.set_len(keep)?;
-        let is_unbuffered = file.handle.is_in_memory();
-        Ok(Self { file: Arc::new(file), background, buffers, buffer, held, len: keep, is_unbuffered })
+        Ok(Self { file: Arc::new(file), background, buffers, buffer, held, len: keep })
     }
 
     pub fn write(&mut self, mut bytes: &[u8]) -> Result<()> {
-        if self.is_unbuffered {
-            self.file.write_at(bytes, self.len)?;
-            self.len += bytes.len() as u64;
-            return Ok(());
-        }
         while !bytes.is_empty() {
             let room = &mut self.buffer.bytes()[self.held.end..];
             let (now, later) = bytes.split_at(room.len().min(bytes.len()));
@@ -152,12 +144,8 @@ impl<'a> StreamWriter<'a> {
 
     /// Queues a sync of all that was written so far.
     pub fn sync(&mut self) -> Result<()> {
-        let file = self.file.clone();
-        if self.is_unbuffered {
-            return self.background.submit(move || file.sync());
-        }
         self.hand_over()?;
-        let len = self.len;
+        let (file, len) = (self.file.clone(), self.len);
         self.background.submit(move || file.set_len(len).and_then(|()| file.sync()))
     }
 

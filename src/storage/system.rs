@@ -35,7 +35,7 @@ fn options(access: Access) -> OpenOptions {
 impl FileSystem for System {
     fn open(&self, path: &Path, access: Access) -> io::Result<Box<dyn Handle>> {
         let file = options(access).open(path)?;
-        if access == Access::Direct && !self.portable && !file.is_in_memory() {
+        if access == Access::Direct && !self.portable {
             linux::bypass_cache(&file);
         }
         Ok(Box::new(file))
@@ -127,10 +127,6 @@ impl Handle for File {
     fn start_writing_back(&self) {
         linux::start_writing_back(self);
     }
-
-    fn is_in_memory(&self) -> bool {
-        linux::is_on_tmpfs(self)
-    }
 }
 
 /// Page-aligned zeros that take no memory until they are touched, and give it all back when dropped.
@@ -175,11 +171,6 @@ mod linux {
         unsafe {
             libc::sync_file_range(std::os::fd::AsRawFd::as_raw_fd(file), 0, 0, libc::SYNC_FILE_RANGE_WRITE)
         };
-    }
-
-    pub fn is_on_tmpfs(file: &fs::File) -> bool {
-        const TMPFS_MAGIC: u32 = 0x0102_1994;
-        rustix::fs::fstatfs(file).is_ok_and(|stats| stats.f_type as u32 == TMPFS_MAGIC)
     }
 
     /// `None` where the kernel or the file system lacks the call.
@@ -245,10 +236,6 @@ mod linux {
     pub fn bypass_cache(_: &fs::File) {}
 
     pub fn start_writing_back(_: &fs::File) {}
-
-    pub fn is_on_tmpfs(_: &fs::File) -> bool {
-        false
-    }
 
     pub fn rename_without_replace(_: &Path, _: &Path) -> Option<io::Result<()>> {
         None

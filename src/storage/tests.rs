@@ -118,11 +118,8 @@ fn a_later_format_is_named_and_not_misread() {
 
 #[test]
 fn the_linux_calls_and_the_portable_ones_agree() {
-    // A stream has a way of its own for a file system in memory.
-    let in_memory = tempfile::tempdir_in("/dev/shm").ok().map(|folder| (false, folder));
-    let usual = [false, true].map(|portable| (portable, tempfile::tempdir().unwrap()));
-    for (portable, folder) in usual.into_iter().chain(in_memory) {
-        let disk = Disk::new(Arc::new(System { portable }));
+    for portable in [false, true] {
+        let (disk, folder) = (Disk::new(Arc::new(System { portable })), tempfile::tempdir().unwrap());
         let dir = folder.path().join("made/here");
         let (staged, name, lock) = (dir.join("staged"), dir.join("name"), folder.path().join("lock"));
         disk.create_dirs(&dir).unwrap();

@@ -59,7 +59,7 @@ pub(super) fn windows(name: &str, bytes: Stream) -> Result<(Refiller<Window>, Pa
     let (stream, encoding) = decoded.map_err(|error| read_error(name, error, 1))?;
     let (name, buffer, overlap) = (name.into(), large_buffer(SKEW_BYTES + READ_BYTES, false)?, String::new());
     let packing =
-        Packing { encoding, unpacking_bytes: if stream.is_compressed { UNPACKING_BYTES } else { 0 } };
+        Packing { encoding, unpacking_bytes: if stream.compression.is_some() { UNPACKING_BYTES } else { 0 } };
     let mut decoder = Decoder { name, stream, encoding, buffer, carried: 0, overlap, end: 0 };
     Ok((Refiller::new(move |window| decoder.fill(window).map(|()| !window.is_last)), packing))
 }

@@ -79,7 +79,7 @@ impl Source {
 
     /// The offset and line of the first row; `None` unless the bytes of the file are the text itself.
     fn body_in_file(&self) -> Result<Option<(u64, u64)>> {
-        let is_verbatim = self.dialect.encoding.is_none() && !self.dialect.is_compressed;
+        let is_verbatim = self.dialect.encoding.is_none() && self.dialect.compression.is_none();
         let Some((offset, line)) = self.body.filter(|_| is_verbatim) else { return Ok(None) };
         let mut start = Stream::new(self.file.range(0..3));
         let start = start.peek(3).map_err(|error| self.file.error(error, 1))?;

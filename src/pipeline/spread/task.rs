@@ -18,7 +18,7 @@ use crate::monitor::Monitor;
 use crate::pipeline::{Inputs, Opener, Pipeline, Target, Tools};
 use crate::settings::{ByteSize, Resources};
 use crate::sort::Spill;
-use crate::storage::{Access, Background, Disk, Stored, parent};
+use crate::storage::{Access, Background, Disk, Stored, parent, return_freed_memory};
 
 /// Of this process so far, in all its threads.
 pub(crate) fn cpu_time() -> Duration {
@@ -61,9 +61,8 @@ pub(crate) fn run_task(disk: &Disk, path: &Path, task: usize, budget: Option<Bud
         }
         _ => Err(Error::machine("this step reads no rows")),
     };
-    if inputs.as_ref().is_ok_and(|inputs| !inputs.are_plain()) {
-        budget = budget.without(budget.source_bytes);
-    }
+    budget = budget.without(inputs.as_ref().map_or(0, Inputs::memory));
+    return_freed_memory();
     // All runs go to files, and a task that is cut short starts again.
     (budget.sort.label, budget.sort.in_memory_bytes, budget.checkpoint_interval) = (LABEL, 0, Duration::MAX);
     let target = &Target {
