@@ -85,7 +85,7 @@ enum Step {
     Tour {
         #[arg(required = true, value_parser = value_parser!(u64).range(1..))]
         sizes: Vec<u64>,
-        /// Only the lines whose titles hold this
+        /// Only the lines whose titles hold this, or one of several texts with `|` between them
         #[arg(long, default_value = "")]
         only: String,
     },

@@ -53,7 +53,8 @@ const STOPS: &[(&str, Needs, &str)] = {
 
 pub fn run(options: &Options, sizes: &[u64], only: &str) -> Result<()> {
     let folder = options.scratch()?;
-    let stops: Vec<_> = STOPS.iter().filter(|(title, ..)| title.contains(only)).collect();
+    let stops: Vec<_> =
+        STOPS.iter().filter(|(title, ..)| only.split('|').any(|part| title.contains(part))).collect();
     let mut cells = vec![String::new(); stops.len()];
     for &rows in sizes {
         let tour = Tour { options, folder: folder.path(), rows };
