@@ -82,7 +82,6 @@ impl Suspects {
 struct Census {
     seen: Filter,
     seen_again: Filter,
-    has_suspects: bool,
 }
 
 impl Census {
@@ -90,7 +89,6 @@ impl Census {
         Ok(Self {
             seen: Filter::new(seen_bytes)?,
             seen_again: Filter::new(1 << suspects_bytes.max(1).ilog2())?,
-            has_suspects: false,
         })
     }
 
@@ -101,7 +99,6 @@ impl Census {
             }
             if self.seen.may_hold(hash) {
                 self.seen_again.insert(hash);
-                self.has_suspects = true;
             }
             self.seen.insert(hash);
         }
@@ -109,7 +106,7 @@ impl Census {
 
     fn suspects(mut self) -> Option<Suspects> {
         self.seen_again.shrink();
-        self.has_suspects.then_some(Suspects(self.seen_again))
+        self.seen_again.words().iter().any(|&word| word != 0).then_some(Suspects(self.seen_again))
     }
 }
 
