@@ -31,6 +31,8 @@ pub(crate) struct Budget {
     pub verdicts: Sizes,
     /// The text that a worker renders at a time.
     pub batch_bytes: usize,
+    /// One for each thread, and spare ones to go on with while a batch waits for its turn.
+    pub batches: usize,
     pub stream_buffer_bytes: usize,
     /// What the merge and the text that waits for the disk may hold together.
     pub writing_bytes: usize,
@@ -128,7 +130,7 @@ impl Budget {
             in_memory_bytes,
             partitions: (wave_bytes / (8 * MIB)).min(2 * threads).clamp(2, 16),
             frame_bytes: (free / 2048).clamp(12 << 10, 64 << 10),
-            segment_bytes: MIB,
+            segment_bytes: (wave_bytes / 24).clamp(MIB, 4 * MIB),
             merge_bytes: percent(50),
         };
         let side = percent(8).min(32 * MIB);
@@ -149,6 +151,8 @@ impl Budget {
             sort,
             verdicts,
             batch_bytes: 320 << 10,
+            // Writing leaves a fifth of the memory unused.
+            batches: threads + threads.min(free / (32 * MIB)),
             // A buffer of whole huge pages reaches the disk as one request, which can double the speed.
             stream_buffer_bytes: match percent(20) / Buffers::LEAST {
                 bytes if bytes < 2 * MIB => bytes.next_multiple_of(BLOCK),

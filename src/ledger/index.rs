@@ -9,17 +9,20 @@
 //! their fingerprints. It is written once and never merged. A bucket's CRC also covers the file's name
 //! and the bucket's place, so that nothing stale or moved passes.
 
+mod writer;
+
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::path::Path;
 
 use bytemuck::Zeroable;
-use memmap2::MmapMut;
 use serde::{Deserialize, Serialize};
+
+pub(crate) use writer::IndexWriter;
 
 use super::{AccountTag, Entry};
 use crate::error::{Error, Result};
-use crate::storage::{Access, Disk, File, large_buffer};
+use crate::storage::{Access, Disk, File};
 
 /// Entries that lie 16 bytes past a page boundary are copied five times slower by some processors.
 const MAGIC: &[u8] = b"paysort-index/1                                                \n";
@@ -65,6 +68,12 @@ impl Slab {
 
     fn entry_offset(self, entry: u32) -> u64 {
         self.offset + (8 << self.bits()) + u64::from(entry) * ENTRY_BYTES
+    }
+
+    fn checksum(self, seed: u64, bucket: usize, start: u32) -> crc32fast::Hasher {
+        let place = [self.offset, bucket as u64, start.into()];
+        let place = xxhash_rust::xxh3::xxh3_64_with_seed(bytemuck::bytes_of(&place), seed);
+        crc32fast::Hasher::new_with_initial(place as u32 | 1)
     }
 }
 
@@ -117,11 +126,9 @@ impl Index {
         self.slabs().last().map_or(0, |slab| slab.entry_offset(slab.entries))
     }
 
-    fn checksum(&self, slab: Slab, bucket: usize, start: u32) -> crc32fast::Hasher {
-        let place = [slab.offset, bucket as u64, start.into()];
-        let seed = xxhash_rust::xxh3::xxh3_64(self.name.as_bytes());
-        let place = xxhash_rust::xxh3::xxh3_64_with_seed(bytemuck::bytes_of(&place), seed);
-        crc32fast::Hasher::new_with_initial(place as u32 | 1)
+    /// What ties its checksums to its name.
+    fn seed(&self) -> u64 {
+        xxhash_rust::xxh3::xxh3_64(self.name.as_bytes())
     }
 
     pub fn reader<'a>(&'a self, disk: &Disk, dir: &Path) -> Result<IndexReader<'a>> {
@@ -221,12 +228,12 @@ impl IndexReader<'_> {
         let directory = &directory[first - before - *first_bucket..][..before + slab.buckets_in(range)];
         let mut next = if before == 0 { 0 } else { directory[0][0] };
         let last_end = directory[directory.len() - 1][0];
-        let mut loaded = next..next;
+        let (seed, mut loaded) = (index.seed(), next..next);
         for (bucket, &[end, stated_crc]) in (first..).zip(&directory[before..]) {
             if next > end || end > last_end || last_end > slab.entries {
                 return Err(damaged());
             }
-            let mut crc = index.checksum(slab, bucket, next);
+            let mut crc = slab.checksum(seed, bucket, next);
             while next < end {
                 if next == loaded.end {
                     loaded = next..last_end.min(next + READ_ENTRIES);
@@ -250,101 +257,39 @@ impl IndexReader<'_> {
     }
 }
 
-pub(crate) struct IndexWriter {
-    index: Index,
-    file: File,
-    /// The entries as they came, then room for them in bucket order.
-    memory: MmapMut,
-    pending: usize,
-}
-
-impl IndexWriter {
-    /// The size of slab for a writer with this much memory.
-    pub fn entries_in(bytes: usize) -> usize {
-        (bytes / (2 * size_of::<Entry>())).max(1)
-    }
-
-    /// Goes on after the slabs that `index` lists, and drops any others.
-    pub fn open(
-        disk: &Disk,
-        dir: &Path,
-        index: Index,
-        slab_entries: usize,
-        huge_pages: bool,
-    ) -> Result<Self> {
-        let file = disk.open(&dir.join(&index.name), Access::Update)?;
-        file.set_len(index.bytes())?;
-        let memory = large_buffer(2 * slab_entries * size_of::<Entry>(), huge_pages)?;
-        Ok(Self { index, file, memory, pending: 0 })
-    }
-
-    pub fn note_account(&mut self, account: AccountTag) {
-        if self.index.accounts().is_some() {
-            self.index.accounts.insert(account);
-        }
-    }
-
-    pub fn note_accounts_of(&mut self, other: &Index) {
-        other.accounts.iter().for_each(|&account| self.note_account(account));
-    }
-
-    pub fn extend(&mut self, mut entries: &[Entry]) -> Result<()> {
-        while !entries.is_empty() {
-            let all: &mut [Entry] = bytemuck::cast_slice_mut(&mut self.memory);
-            let capacity = all.len() / 2;
-            let (now, later) = entries.split_at(entries.len().min(capacity - self.pending));
-            all[self.pending..][..now.len()].copy_from_slice(now);
-            self.pending += now.len();
-            entries = later;
-            if self.pending == capacity {
-                self.flush()?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Writes what is pending as a slab. The file is not synced.
-    pub fn flush(&mut self) -> Result<&Index> {
-        let count = std::mem::take(&mut self.pending);
-        if count == 0 {
-            return Ok(&self.index);
-        }
-        if self.index.slabs.is_empty() {
-            self.file.write_at(MAGIC, 0)?;
-        }
-        let slab = Slab { offset: self.index.bytes().max(MAGIC.len() as u64), entries: count as u32 };
-        let (pending, ordered) = bytemuck::cast_slice_mut::<_, Entry>(&mut self.memory).split_at_mut(count);
-        let mut ends = vec![0u32; 1 << slab.bits()];
-        let mut days = self.index.days.unwrap_or((u16::MAX, 0));
-        for entry in pending.iter() {
-            ends[slab.bucket(entry.fingerprint)] += 1;
-            days = (days.0.min(entry.day()), days.1.max(entry.day()));
-        }
-        ends.iter_mut().fold(0, |start, slot| start + std::mem::replace(slot, start));
-        for entry in pending.iter() {
-            let slot = &mut ends[slab.bucket(entry.fingerprint)];
-            ordered[*slot as usize] = *entry;
-            *slot += 1;
-        }
-        let mut start = 0;
-        let directory = ends.iter().enumerate().map(|(bucket, &end)| {
-            let mut crc = self.index.checksum(slab, bucket, start);
-            crc.update(bytemuck::cast_slice(&ordered[start as usize..end as usize]));
-            start = end;
-            [end, crc.finalize()]
-        });
-        self.file.write_at(bytemuck::cast_slice(&directory.collect::<Vec<_>>()), slab.offset)?;
-        self.file.write_at(bytemuck::cast_slice(&ordered[..count]), slab.entry_offset(0))?;
-        self.index.slabs.push(slab.entries);
-        self.index.days = Some(days);
-        Ok(&self.index)
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::storage::simulated::Simulated;
+    use crate::storage::{Background, simulated::Simulated};
+
+    #[test]
+    fn slabs_that_the_background_writes_hold_every_entry() {
+        let (disk, dir, background) =
+            (Simulated::new(1, &["/s"]).disk(), Path::new("/s"), Background::new(true));
+        // One fingerprint has more entries than one write takes.
+        let entry = |line: u32| {
+            let mut entry = Entry::zeroed();
+            (entry.fingerprint, entry.line) =
+                (xxhash_rust::xxh3::xxh3_64(&line.max(9000).to_le_bytes()), line);
+            entry
+        };
+        let entries: Vec<_> = (0..70_000).map(entry).collect();
+        let writer = IndexWriter::open(&disk, dir, Index::new("index".into()), 20_001).unwrap();
+        let mut writer = writer.behind(&background, false);
+        for some in entries.chunks(30_000) {
+            writer.extend(some).unwrap();
+            writer.hand_over().unwrap();
+        }
+        writer.extend(&[entry(70_000)]).unwrap();
+        let (mut reader, mut found) = (writer.flush().unwrap().reader(&disk, dir).unwrap(), Vec::new());
+        let note = |entry: &Entry| {
+            found.push(*entry);
+            Ok(())
+        };
+        reader.visit(&(0..=u64::MAX), note).unwrap();
+        found.sort_by_key(|entry| entry.line);
+        assert!(found == Vec::from_iter((0..=70_000).map(entry)));
+    }
 
     #[test]
     fn a_look_up_finds_what_a_plain_search_does() {
@@ -356,7 +301,7 @@ mod tests {
             entry
         };
         let entries: Vec<_> = (0..75_000).map(entry).collect();
-        let mut writer = IndexWriter::open(&disk, dir, Index::new("index".into()), 70_001, false).unwrap();
+        let mut writer = IndexWriter::open(&disk, dir, Index::new("index".into()), 70_001).unwrap();
         writer.extend(&entries).unwrap();
         let mut reader = writer.flush().unwrap().reader(&disk, dir).unwrap();
         // The large slab is read with a call for each place of its directory, with one for all, and whole.

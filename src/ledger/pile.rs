@@ -20,7 +20,7 @@ pub(crate) struct Pile<T> {
     disk: Disk,
     dir: PathBuf,
     index: Index,
-    writer: Option<IndexWriter>,
+    writer: Option<IndexWriter<'static>>,
     spread: u64,
     item: PhantomData<T>,
 }
@@ -30,7 +30,7 @@ impl<T: Pod> Pile<T> {
     pub fn new(disk: &Disk, dir: &Path, name: String, last_key: u64, slab_entries: usize) -> Result<Self> {
         const { assert!(KEY_BYTES + size_of::<T>() <= size_of::<Entry>()) };
         let index = Index::new(name);
-        let writer = Some(IndexWriter::open(disk, dir, index.clone(), slab_entries, false)?);
+        let writer = Some(IndexWriter::open(disk, dir, index.clone(), slab_entries)?);
         let spread = u64::MAX / last_key.max(1);
         Ok(Self { disk: disk.clone(), dir: dir.into(), index, writer, spread, item: PhantomData })
     }

@@ -159,7 +159,7 @@ pub(super) fn check_and_pack(
     let sum = vector.weigh(window.first_chunk()?, &layout.scale)?;
     let check_digits = u16::from_be_bytes([window[2], window[3]]);
     let good = length == usize::from(sizes(country).length)
-        && (sum + layout.remainder) % 97 == 1
+        && (sum + layout.remainder + 96).is_multiple_of(97)
         && (u16::from_be_bytes(*b"02")..=u16::from_be_bytes(*b"98")).contains(&check_digits);
     if good { Some(pack_by(vector, sizes(country), window, out)) } else { None }
 }

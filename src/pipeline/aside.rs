@@ -20,7 +20,7 @@ pub(super) struct Aside<'a> {
     text: StreamWriter<'a>,
     unsynced_bytes: usize,
     /// `None` on the careful way, which has settled the ids.
-    ids: Option<IndexWriter>,
+    ids: Option<IndexWriter<'a>>,
 }
 
 impl Aside<'_> {
@@ -80,7 +80,7 @@ impl<'a> Pipeline<'a> {
         // The quick way has no verdicts, so their memory is free.
         let slab_entries = IndexWriter::entries_in(self.budget.verdicts.wave_bytes);
         let ids = (!self.progress.is_careful && self.tools.form.is_payments())
-            .then(|| IndexWriter::open(disk, &target.index_dir, index, slab_entries, false));
+            .then(|| IndexWriter::open(disk, &target.index_dir, index, slab_entries));
         Ok(Some((layout, Aside { text, unsynced_bytes: 0, ids: ids.transpose()? })))
     }
 

@@ -74,8 +74,7 @@ impl Pipeline<'_> {
         let (disk, spill, renderer) = (self.tools.disk, self.spill.clone(), self.renderer());
         let (dir, name) =
             (self.tools.target.index_dir.clone(), format!("{}.trial", self.tools.target.index_name));
-        let mut index =
-            IndexWriter::open(disk, &dir, Index::new(name.clone()), self.budget.slab_entries, false)?;
+        let mut index = IndexWriter::open(disk, &dir, Index::new(name.clone()), self.budget.slab_entries)?;
         let is_debit = self.tools.form.is_debit();
         self.visit_payments(
             verdicts,

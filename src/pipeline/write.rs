@@ -67,7 +67,7 @@ struct Sink<'a> {
     background: &'a Background,
     buffers: &'a Arc<Buffers>,
     stream: Option<StreamWriter<'a>>,
-    index: Option<IndexWriter>,
+    index: Option<IndexWriter<'a>>,
 }
 
 impl Sink<'_> {
@@ -103,10 +103,11 @@ impl Sink<'_> {
         Ok(())
     }
 
-    /// Queues the syncs of all that was taken.
-    fn sync(&mut self) -> Result<Option<Index>> {
+    /// Queues the syncs of all that was taken. After the last, the index can be read.
+    fn sync(&mut self, is_last: bool) -> Result<Option<Index>> {
+        let flush = if is_last { IndexWriter::flush } else { IndexWriter::hand_over };
+        let index = self.index.as_mut().map(|index| flush(index).cloned()).transpose()?;
         self.stream.as_mut().map(StreamWriter::sync).transpose()?;
-        let index = self.index.as_mut().map(|index| index.flush().cloned()).transpose()?;
         if self.target.writes_documents() {
             let (disk, folder) = (self.disk.clone(), parent(&self.target.output).to_owned());
             let index = index.as_ref().map(|index| self.target.index_dir.join(&index.name));
@@ -173,7 +174,8 @@ impl Pipeline<'_> {
         let buffers = Arc::new(Buffers::new(budget.stream_buffer_bytes, backlog, is_large));
         let index = self.tools.form.is_payments().then(|| {
             let index = written.index.clone().unwrap_or_else(|| Index::new(target.index_name.clone()));
-            IndexWriter::open(self.tools.disk, &target.index_dir, index, budget.slab_entries, huge_pages)
+            IndexWriter::open(self.tools.disk, &target.index_dir, index, budget.slab_entries)
+                .map(|writer| writer.behind(background, huge_pages))
         });
         let mut sink = Sink {
             disk: self.tools.disk,
@@ -184,7 +186,7 @@ impl Pipeline<'_> {
             index: index.transpose()?,
         };
         let mut merge = Merge::new(&spill, &fill.runs, &written.position)?;
-        let mut batches: Vec<_> = (0..budget.threads).map(|_| Batch::default()).collect();
+        let mut batches: Vec<_> = (0..budget.batches).map(|_| Batch::default()).collect();
         loop {
             let (started, first_place) = (Instant::now(), written.slicer.place);
             let last_place = first_place + self.payments_to_checkpoint(written, &buffers)?;
@@ -208,8 +210,9 @@ impl Pipeline<'_> {
                 render,
                 Some(&mut |batch| sink.take(batch, &parts[batch.part], output)),
             )?;
-            written.index = sink.sync()?;
-            if written.slicer.part == parts.len() && merge.piece().is_none() {
+            let is_last = written.slicer.part == parts.len() && merge.piece().is_none();
+            written.index = sink.sync(is_last)?;
+            if is_last {
                 return Ok(());
             }
 

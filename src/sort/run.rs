@@ -19,13 +19,11 @@ pub(super) use cursor::{Cursor, Unpacker};
 use super::piece::Piece;
 use super::{Sizes, Spill};
 use crate::error::Result;
-use crate::storage::File;
+use crate::storage::{CACHED_WRITE_BYTES, File};
 
 pub(super) const EXTENSION: &str = ".part";
 const HEADER: usize = 8;
 const COMPRESSED: u32 = 1 << 31;
-/// Frames are gathered into writes of about this size.
-const WRITE_BYTES: usize = 128 << 10;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Run {
@@ -118,7 +116,7 @@ pub(super) struct RunWriter<'a> {
     file: Option<File>,
     /// The bytes of the current segment that have left `pending`.
     written: u64,
-    /// Whole frames, then the open one from `frame_start`.
+    /// Closed frames, then the open one from `frame_start`.
     pending: Vec<u8>,
     frame_start: usize,
 }
@@ -202,7 +200,7 @@ impl<'a> RunWriter<'a> {
             .copy_from_slice([len, crc].map(u32::to_le_bytes).as_flattened());
         self.frame_start = self.pending.len();
         let segment_is_full = self.written + self.pending.len() as u64 >= self.segment_bytes;
-        if segment_is_full || self.pending.len() >= WRITE_BYTES {
+        if segment_is_full || self.pending.len() >= CACHED_WRITE_BYTES {
             self.write(segment_is_full)
         } else {
             Ok(())
@@ -211,16 +209,18 @@ impl<'a> RunWriter<'a> {
 
     fn write(&mut self, ends_segment: bool) -> Result<()> {
         let Some(spill) = self.spill else { return Ok(()) };
-        if !self.pending.is_empty() {
-            spill.reserve(self.pending.len() as u64)?;
+        let left = if ends_segment { 0 } else { self.pending.len() % CACHED_WRITE_BYTES };
+        let bytes = self.pending.len() - left;
+        if bytes > 0 {
+            spill.reserve(bytes as u64)?;
             let file = match self.file.take() {
                 Some(file) => file,
                 None => spill.create(&self.run.name(self.run.segments.len()))?,
             };
-            self.file.insert(file).write_at(&self.pending, self.written)?;
-            self.written += self.pending.len() as u64;
-            self.pending.clear();
-            self.frame_start = 0;
+            self.file.insert(file).write_at(&self.pending[..bytes], self.written)?;
+            self.written += bytes as u64;
+            self.pending.drain(..bytes);
+            self.frame_start = left;
         }
         if ends_segment && self.file.take().is_some() {
             self.run.segments.push(std::mem::take(&mut self.written));

@@ -18,7 +18,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use background::Background;
+pub(crate) use background::{Background, Promise};
 pub(crate) use journal::Journal;
 pub(crate) use sealed::{Stored, check_format};
 pub(crate) use stream::{Buffers, StreamWriter};
@@ -42,6 +42,10 @@ pub(crate) enum Access {
 
 /// The alignment that direct writes need, in memory and in the file.
 pub(crate) const BLOCK: usize = 4096;
+
+/// The page cache takes writes of this size, at multiples of it, a quarter faster than others. Much larger ones
+/// make it ask for huge pages, which are seldom at hand.
+pub(crate) const CACHED_WRITE_BYTES: usize = 128 << 10;
 
 /// Held until it is dropped or the process ends.
 pub(crate) type Lock = Box<dyn Send + Sync>;

@@ -146,7 +146,9 @@ impl<'a> StreamWriter<'a> {
     pub fn sync(&mut self) -> Result<()> {
         self.hand_over()?;
         let (file, len) = (self.file.clone(), self.len);
-        self.background.submit(move || file.set_len(len).and_then(|()| file.sync()))
+        self.background.submit_write(move || file.set_len(len))?;
+        let file = self.file.clone();
+        self.background.submit(move || file.sync())
     }
 
     /// Queues what the buffer holds, padded to whole blocks. A last, partial block is written again with the next.
@@ -158,6 +160,6 @@ impl<'a> StreamWriter<'a> {
         let (file, start) = (self.file.clone(), self.held.start);
         let offset = self.len - self.held.len() as u64;
         self.held = if whole == self.buffers.bytes { 0..0 } else { whole..self.held.end };
-        self.background.submit(move || file.write_at(&full.bytes()[start..padded], offset))
+        self.background.submit_write(move || file.write_at(&full.bytes()[start..padded], offset))
     }
 }

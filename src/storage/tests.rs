@@ -1,5 +1,6 @@
 use std::collections::BTreeSet;
 use std::os::unix::fs::PermissionsExt;
+use std::sync::mpsc;
 
 use super::simulated::{Mishap, Simulated};
 use super::system::System;
@@ -153,4 +154,33 @@ fn the_linux_calls_and_the_portable_ones_agree() {
         assert!(disk.try_lock(&lock).unwrap().is_none());
         assert_eq!(disk.uptime_id(&dir).is_some(), !portable && cfg!(target_os = "linux"));
     }
+}
+
+#[test]
+fn a_task_follows_the_writes_before_it_and_holds_up_none_after_it() {
+    let (background, (log, logged), (go_on, held)) =
+        (Background::new(true), mpsc::channel(), mpsc::channel());
+    let tell = |to: &mpsc::Sender<_>, what: &'static str| {
+        let to = to.clone();
+        move || to.send(what).map_err(|_| Error::machine("nobody listens"))
+    };
+    background.submit_write(tell(&log, "write")).unwrap();
+    let task = tell(&log, "task");
+    background.submit(move || held.recv().map_or(Ok(()), |_| task())).unwrap();
+    background.submit_chore(tell(&log, "chore")).unwrap();
+    background.submit_write(tell(&log, "later write")).unwrap();
+    background.submit_write(tell(&go_on, "")).unwrap();
+    background.wait().unwrap();
+    assert_eq!(Vec::from_iter(logged.try_iter()), ["write", "later write", "task", "chore"]);
+}
+
+#[test]
+fn a_failed_write_stops_the_tasks_behind_it_and_breaks_their_promises() {
+    let (background, (fail, failure)) = (Background::new(true), mpsc::channel());
+    let kept = background.promise(|| Ok(1)).unwrap();
+    assert_eq!(background.redeem(kept).unwrap(), 1);
+    background.submit_write(move || Err(failure.recv().unwrap())).unwrap();
+    let broken = background.promise(|| Ok(2)).unwrap();
+    fail.send(Error::machine("the disk is gone")).unwrap();
+    assert_eq!(background.redeem(broken).unwrap_err().message(), "the disk is gone");
 }

@@ -47,7 +47,7 @@ impl Reports<'_> {
     /// An index of the payments that were freed before the batch and are not now.
     fn index_revived(&self, before: &Claim, after: &Claim) -> Result<Index> {
         let (Ledger { disk, dir }, index) = (self.ledger, Index::new(format!("{SCRATCH_PREFIX}revived")));
-        let mut writer = IndexWriter::open(disk, dir, index, self.slab_entries, false)?;
+        let mut writer = IndexWriter::open(disk, dir, index, self.slab_entries)?;
         after.indexes.iter().for_each(|index| writer.note_accounts_of(index));
         let (mut was, mut is) =
             (self.ledger.statuses(before)?.for_scanning(), self.ledger.statuses(after)?.for_scanning());

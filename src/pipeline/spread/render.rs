@@ -198,13 +198,7 @@ impl Pipeline<'_> {
     pub(super) fn render_window(&self, layout: &Layout, task: usize, drafts: &str) -> Result<Patched> {
         let (disk, Target { index_dir, index_name, .. }) = (self.tools.disk, self.tools.target);
         let index = self.tools.form.is_payments().then(|| {
-            IndexWriter::open(
-                disk,
-                index_dir,
-                Index::new(index_name.clone()),
-                self.budget.slab_entries,
-                false,
-            )
+            IndexWriter::open(disk, index_dir, Index::new(index_name.clone()), self.budget.slab_entries)
         });
         let (mut index, mut seams, mut slots, mut open) = (index.transpose()?, Vec::new(), Vec::new(), None);
         let finish = |(patch, rendered): (Patch, Rendered)| patch.finish().map(|extent| (extent, rendered));
@@ -244,7 +238,7 @@ impl Pipeline<'_> {
             (Fill::whole(Vec::new(), Mark::default()), Merge::new(&self.spill, runs, &window.from)?);
         let mut slicer = Slicer::of_window(window, *place, parts, &merge);
         let (renderer, header, is_debit) = (self.renderer(), self.tools.header, self.tools.form.is_debit());
-        let mut batches: Vec<_> = (0..self.budget.threads).map(|_| Batch::default()).collect();
+        let mut batches: Vec<_> = (0..self.budget.batches).map(|_| Batch::default()).collect();
         let batch_bytes = self.budget.batch_bytes;
         let take = |batch: &mut Batch| slicer.fill(batch, &mut merge, (&fill, parts), batch_bytes);
         let render = |batch: &mut Batch| {
