@@ -53,7 +53,7 @@ pub(crate) enum Cause {
     Memory,
     /// The quick way through a job has met something that only the careful way can judge.
     Doubt,
-    /// Another job has taken what this one counted on of a limit, before either saw the other.
+    /// What a job counted on in the ledger has changed: another has used its limits, or what it skips is free.
     Outrun,
     /// The caller asked the job to stop.
     Stopped,

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::build::Host;
-use super::history::{Job, Step};
+use super::history::{Job, Sealed, Step};
+use super::publish::is_surely_unpublished;
 use super::state::{Action, Decision};
 use super::{operate, replace, standing};
 use crate::error::{Cause, Count, Error, ErrorKind, Result};
@@ -32,26 +33,28 @@ impl Unseen {
 }
 
 /// Claims that came or changed since those `screened` are screened under the ledger's lock, so of two
-/// racing jobs the second sees the first.
+/// racing jobs the second sees the first. Returns a warning for the summary, if there is one.
 pub(super) fn claim(
     Host { state, monitor, .. }: &Host,
     settings: &Settings,
     job: &mut Job,
     pipeline: &Pipeline,
     screened: Option<&Claims>,
-) -> Result<()> {
+) -> Result<Option<String>> {
     let id = job.id.clone();
     let sealed = job.sealed().expect("only a sealed job claims").clone();
     let has_left = job.intent().is_some() || job.published() > 0;
     state.ledger.update(|catalog| {
         let own = catalog.claim_mut(&id)?.cloned();
         standing::check_unclashed(&own)?;
+        let earlier = catalog.live_claims([Some(&id), settings.replace.as_deref()]);
+        let can_restart = || Ok(pipeline.tools.inputs.is_ok() && is_surely_unpublished(&state.disk, job)?);
+        let warning = check_skips(&sealed, earlier, can_restart)?;
         // Once a document may have left, others have been screened against this job's claim.
         let standing_claim = own.filter(|_| has_left);
         if standing_claim.as_ref().is_some_and(|own| own.indexes == sealed.indexes) {
-            return Ok(());
+            return Ok(warning);
         }
-        let earlier = catalog.live_claims([Some(&id), settings.replace.as_deref()]);
         let unseen = screened.map_or(earlier, |screened| earlier.since(screened));
         let found = if standing_claim.is_some() { Unseen::default() } else { Unseen::of(unseen)? };
         let repeats = match found {
@@ -87,8 +90,26 @@ pub(super) fn claim(
         if let Some(warning) = standing::reused_message_id(&claim, catalog)? {
             monitor.note(&warning);
         }
-        catalog.enter(claim)
+        catalog.enter(claim).map(|()| warning)
     })
+}
+
+/// A payment that was skipped, and that its holder has freed since, is paid by nobody. So the job starts
+/// again if it can. If not, its documents are still right, and the warning tells how to pay the rest.
+fn check_skips(
+    sealed: &Sealed,
+    earlier: Claims,
+    can_restart: impl FnOnce() -> Result<bool>,
+) -> Result<Option<String>> {
+    let jobs = earlier.freed_since(&sealed.skipped_for)?;
+    if jobs.is_empty() {
+        return Ok(None);
+    }
+    let message = format!("job {} may no longer hold all that was skipped for it", jobs.join(" or "));
+    if can_restart()? {
+        return Err(Error::new(ErrorKind::Data, Cause::Outrun, message));
+    }
+    Ok(Some(format!("{message}: to pay what is free, build the same rows again with --skip-repeats")))
 }
 
 pub(super) fn allowed_repeats(held: &BTreeMap<String, u64>) -> Option<Decision> {

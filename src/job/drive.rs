@@ -64,7 +64,7 @@ fn advance(
     let Workshop { host, command, .. } = *workshop;
     let Tools { form, inputs, target, earlier, .. } = pipeline.tools;
     // Which claims an earlier run has screened against is not known.
-    let (summary, screened) = match job.sealed() {
+    let (mut summary, screened) = match job.sealed() {
         Some(sealed) => {
             pipeline.progress.counted_off = sealed.counted_off;
             (sealed.resumed_summary(), None)
@@ -83,7 +83,7 @@ fn advance(
                 .disk
                 .remove(&target.index_dir.join(Target::rejected_ids_name(&index_name(job, seal))))?;
         }
-        claim(host, &command.settings, job, pipeline, screened)?;
+        summary.warnings.extend(claim(host, &command.settings, job, pipeline, screened)?);
     } else if let Some(id) = &command.settings.replace {
         let detail = format!("replaced by job {}", job.id);
         host.state.ledger.update(|catalog| {

@@ -4,6 +4,7 @@
 //! Started ─► Sealed ─► (the ledger's claim) ─► Intent ─► (rename) ─► Published ... ─► Done
 //! ```
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
@@ -56,6 +57,9 @@ pub(crate) struct Sealed {
     /// As in the pipeline's progress.
     #[serde(default)]
     pub counted_off: Option<u64>,
+    /// As in the pipeline's progress.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub skipped_for: BTreeMap<String, u64>,
     pub uptime: Option<String>,
     pub decisions: Vec<Decision>,
 }

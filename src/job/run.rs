@@ -61,7 +61,7 @@ fn resume_or_start(workshop: &Workshop, key: &str, latest: Option<Job>, is_retry
     let start = || start(workshop, key, after.as_deref());
     let resumed = latest.and_then(|job| go_on(workshop, job, is_retry).transpose());
     let mut result = resumed.unwrap_or_else(start);
-    // A job that was outrun has left no trace, and the next one counts the winner's payments.
+    // A job that was outrun has left no trace, and the next one sees the ledger as it is now.
     while result.as_ref().is_err_and(|error| error.cause() == Cause::Outrun) {
         result = start();
     }

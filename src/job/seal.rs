@@ -69,6 +69,7 @@ pub(super) fn seal(
         usage: pipeline.progress.usage.clone(),
         read,
         counted_off: pipeline.progress.counted_off,
+        skipped_for: pipeline.progress.skipped_for.clone(),
         uptime,
         decisions,
     })))?;

@@ -32,7 +32,7 @@ pub(crate) struct Progress {
     pub counted_off: Option<u64>,
     /// The jobs whose payments the verdicts skip, each with its [`crate::ledger::Claim::freeing_mark`].
     #[serde(default)]
-    pub(super) skipped_for: BTreeMap<String, u64>,
+    pub skipped_for: BTreeMap<String, u64>,
     /// The furthest that any pass has read.
     pub read: Mark,
     /// The columns of the first input.
@@ -245,7 +245,9 @@ impl Pipeline<'_> {
                 }
             }
         }
-        if self.tools.inputs.is_ok() && !self.skips_still_stand()? {
+        if self.tools.inputs.is_ok()
+            && !self.tools.earlier.freed_since(&self.progress.skipped_for)?.is_empty()
+        {
             self.tools.monitor.note("payments that were to be skipped may be free by now; starting over");
             return self.start_over();
         }

@@ -122,19 +122,6 @@ impl Pipeline<'_> {
         writer.finish(verdicts)
     }
 
-    /// Whether the jobs for which an earlier run has skipped payments still hold all that they held then.
-    pub(super) fn skips_still_stand(&self) -> Result<bool> {
-        let (marks, mut unchanged) = (&self.progress.skipped_for, 0);
-        if marks.is_empty() {
-            return Ok(true);
-        }
-        for claim in self.tools.earlier.of_jobs(marks) {
-            let claim = claim?;
-            unchanged += usize::from(marks[&claim.job] == claim.freeing_mark());
-        }
-        Ok(unchanged == marks.len())
-    }
-
     /// The claims whose payments `--skip-repeats` has not already counted off.
     pub(super) fn not_counted_off<'c>(&'c self, claims: Claims<'c>) -> Result<Claims<'c>> {
         Ok(match self.progress.counted_off {

@@ -224,6 +224,43 @@ fn a_resumed_job_skips_only_what_is_still_held() {
 }
 
 #[test]
+fn a_skipped_payment_that_is_freed_at_any_moment_is_paid_or_named() {
+    let (first, mut second) = (Case::in_memory(), Case::of(&rows(6, "1.00")));
+    (second.settings.repeats, second.settings.message_id) =
+        (crate::settings::Repeats::Skip, Some("N".into()));
+    let start = machine(1);
+    let id = first.build(&start.disk()).unwrap().job.unwrap();
+    start.upload();
+    let (moved, mut outcomes) = (tempfile::tempdir().unwrap(), std::collections::BTreeSet::new());
+    let check = |killed: &Simulated, _| {
+        for has_input in [true, false] {
+            let machine = killed.fork();
+            let had_left = machine.sightings().len() == 2;
+            first.jobs(&machine.disk()).void(&id).unwrap();
+            if !has_input {
+                std::fs::rename(&second.input, moved.path().join("input")).unwrap();
+            }
+            let summary = second.build(&machine.disk());
+            if !has_input {
+                std::fs::rename(moved.path().join("input"), &second.input).unwrap();
+            }
+            let Ok(summary) = summary else {
+                assert!(!has_input);
+                continue;
+            };
+            let warns = summary.warnings.iter().any(|warning| warning.contains(&id));
+            let is_fixed = had_left || !has_input;
+            assert_eq!((summary.payments, summary.skipped), if is_fixed { (2, 4) } else { (6, 0) });
+            assert_eq!(warns, is_fixed && !summary.already_done);
+            assert_eq!(outputs(&machine).len(), 1);
+            outcomes.insert((has_input, summary.payments, warns));
+        }
+    };
+    start.each_mishap(&[Mishap::Kill], |disk| second.build(disk), check);
+    assert!(outcomes.contains(&(true, 6, false)) && outcomes.contains(&(false, 2, true)));
+}
+
+#[test]
 fn a_job_whose_parts_have_left_cannot_be_given_up() {
     let case = Case::split();
     let (machine, id) = in_doubt(&case, 2, false);

@@ -67,6 +67,18 @@ impl<'a> Claims<'a> {
             .filter(|claim| claim.as_ref().map_or(true, |claim| jobs.contains_key(&claim.job)))
     }
 
+    /// The jobs that may have freed a payment since they had these [`Claim::freeing_mark`]s.
+    pub fn freed_since(self, marks: &BTreeMap<String, u64>) -> Result<Vec<String>> {
+        let mut changed = marks.clone();
+        for claim in self.of_jobs(marks).take(marks.len()) {
+            let claim = claim?;
+            if marks[&claim.job] == claim.freeing_mark() {
+                changed.remove(&claim.job);
+            }
+        }
+        Ok(changed.into_keys().collect())
+    }
+
     pub fn is_empty(self) -> Result<bool> {
         Ok(self.all().next().transpose()?.is_none())
     }
