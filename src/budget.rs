@@ -130,7 +130,7 @@ impl Budget {
             in_memory_bytes,
             partitions: (wave_bytes / (8 * MIB)).min(2 * threads).clamp(2, 16),
             frame_bytes: (free / 2048).clamp(12 << 10, 64 << 10),
-            segment_bytes: (wave_bytes / 24).clamp(MIB, 4 * MIB),
+            segment_bytes: MIB,
             merge_bytes: percent(50),
         };
         let side = percent(8).min(32 * MIB);

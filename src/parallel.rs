@@ -59,11 +59,11 @@ pub(crate) fn in_order<'w, W: Send>(
             *next += 1;
             *next - 1
         };
-        note(piece, unwind_to_error(|| work(&mut *worker)));
+        note(piece, contain(|| work(&mut *worker)));
         if let Some(sink) = &sink {
             worker = sink.exchange(piece, worker, |piece, worker, commit| {
                 if !has_failed_by(piece) {
-                    note(piece, unwind_to_error(|| commit(worker)));
+                    note(piece, contain(|| commit(worker)));
                 }
             });
         }
@@ -116,10 +116,10 @@ impl<'a, 'c, W> Sink<'a, 'c, W> {
     }
 }
 
-/// A bug in one worker must not leave the others waiting for its turn.
-fn unwind_to_error(step: impl FnOnce() -> Result<()>) -> Result<()> {
+/// Turns a panic into an error: a bug must not leave other workers waiting for a turn, or end a watcher.
+pub(crate) fn contain<T>(step: impl FnOnce() -> Result<T>) -> Result<T> {
     std::panic::catch_unwind(std::panic::AssertUnwindSafe(step))
-        .unwrap_or_else(|_| Err(Error::machine("paysort has met a bug of its own; nothing is published")))
+        .unwrap_or_else(|_| Err(Error::machine("paysort has met a bug of its own")))
 }
 
 /// A turn lasts microseconds, which is less than it takes to wake a sleeping thread.

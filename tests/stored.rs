@@ -165,7 +165,7 @@ fn later_answers_join_the_stored_one() {
     stored.run(&format!("export {id} --status rejected -o again.csv")).exits(0);
     let export = stored.sandbox.read("again.csv");
     let rows: Vec<_> = export.lines().collect();
-    assert!(rows.len() == 3 && rows[0].ends_with("version"), "it comes from the input: {export}");
+    assert!(rows.len() == 3 && rows[0].contains(",version,"), "it comes from the input: {export}");
     assert!(["A-2", "AC04", "Closed last spring"].iter().all(|text| rows[1].contains(text)), "{export}");
     assert!(["A-4", "AC01"].iter().all(|text| rows[2].contains(text)), "{export}");
 }

@@ -3,14 +3,15 @@
 use std::collections::BTreeMap;
 
 use super::build::Host;
-use super::history::{Job, Sealed, Step};
+use super::history::{Job, Step};
 use super::publish::is_surely_unpublished;
 use super::state::{Action, Decision};
+use super::workshop::Workshop;
 use super::{operate, replace, standing};
 use crate::error::{Cause, Count, Error, ErrorKind, Result};
 use crate::ledger::{Claim, ClaimedMessage, Claims, Findings};
-use crate::pipeline::Pipeline;
-use crate::settings::{Repeats, Settings};
+use crate::pipeline::{FREED_SKIPS, Pipeline};
+use crate::settings::Repeats;
 
 /// What there is among the claims that a job has not been set against.
 #[derive(Default)]
@@ -35,21 +36,29 @@ impl Unseen {
 /// Claims that came or changed since those `screened` are screened under the ledger's lock, so of two
 /// racing jobs the second sees the first. Returns a warning for the summary, if there is one.
 pub(super) fn claim(
-    Host { state, monitor, .. }: &Host,
-    settings: &Settings,
+    workshop: &Workshop,
     job: &mut Job,
     pipeline: &Pipeline,
     screened: Option<&Claims>,
 ) -> Result<Option<String>> {
-    let id = job.id.clone();
+    let (Host { state, monitor, .. }, settings, id) =
+        (workshop.host, &workshop.command.settings, job.id.clone());
     let sealed = job.sealed().expect("only a sealed job claims").clone();
     let has_left = job.intent().is_some() || job.published() > 0;
     state.ledger.update(|catalog| {
         let own = catalog.claim_mut(&id)?.cloned();
         standing::check_unclashed(&own)?;
         let earlier = catalog.live_claims([Some(&id), settings.replace.as_deref()]);
-        let can_restart = || Ok(pipeline.tools.inputs.is_ok() && is_surely_unpublished(&state.disk, job)?);
-        let warning = check_skips(&sealed, earlier, can_restart)?;
+        // A payment that was skipped and has been freed since is paid by nobody, so the job starts again. But a
+        // new start can fail, and must not take the only copy of an input along.
+        let warning = standing::freed_skips(&sealed, earlier)?;
+        if warning.is_some()
+            && pipeline.tools.inputs.is_ok()
+            && !workshop.has_copies()
+            && is_surely_unpublished(&state.disk, job)?
+        {
+            return Err(Error::new(ErrorKind::Data, Cause::Outrun, FREED_SKIPS));
+        }
         // Once a document may have left, others have been screened against this job's claim.
         let standing_claim = own.filter(|_| has_left);
         if standing_claim.as_ref().is_some_and(|own| own.indexes == sealed.indexes) {
@@ -86,30 +95,13 @@ pub(super) fn claim(
             .map(|file| ClaimedMessage { id: file.message_id.clone(), payments: file.payments });
         let mut claim = Claim::new(id.clone(), messages.collect(), sealed.indexes.clone());
         claim.usage.clone_from(&sealed.usage);
+        claim.resends.clone_from(&sealed.resends);
         claim.repeat_days = settings.repeat_days();
         if let Some(warning) = standing::reused_message_id(&claim, catalog)? {
             monitor.note(&warning);
         }
         catalog.enter(claim).map(|()| warning)
     })
-}
-
-/// A payment that was skipped, and that its holder has freed since, is paid by nobody. So the job starts
-/// again if it can. If not, its documents are still right, and the warning tells how to pay the rest.
-fn check_skips(
-    sealed: &Sealed,
-    earlier: Claims,
-    can_restart: impl FnOnce() -> Result<bool>,
-) -> Result<Option<String>> {
-    let jobs = earlier.freed_since(&sealed.skipped_for)?;
-    if jobs.is_empty() {
-        return Ok(None);
-    }
-    let message = format!("job {} may no longer hold all that was skipped for it", jobs.join(" or "));
-    if can_restart()? {
-        return Err(Error::new(ErrorKind::Data, Cause::Outrun, message));
-    }
-    Ok(Some(format!("{message}: to pay what is free, build the same rows again with --skip-repeats")))
 }
 
 pub(super) fn allowed_repeats(held: &BTreeMap<String, u64>) -> Option<Decision> {

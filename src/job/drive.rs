@@ -67,6 +67,7 @@ fn advance(
     let (mut summary, screened) = match job.sealed() {
         Some(sealed) => {
             pipeline.progress.counted_off = sealed.counted_off;
+            pipeline.progress.resends.clone_from(&sealed.resends);
             (sealed.resumed_summary(), None)
         }
         None => {
@@ -83,7 +84,7 @@ fn advance(
                 .disk
                 .remove(&target.index_dir.join(Target::rejected_ids_name(&index_name(job, seal))))?;
         }
-        summary.warnings.extend(claim(host, &command.settings, job, pipeline, screened)?);
+        summary.warnings.extend(claim(workshop, job, pipeline, screened)?);
     } else if let Some(id) = &command.settings.replace {
         let detail = format!("replaced by job {}", job.id);
         host.state.ledger.update(|catalog| {

@@ -22,7 +22,7 @@ pub(super) fn recall(host: &Host, job: &Job) -> Result<Summary> {
         return Err(Error::decision(format!("job {} was made void before it finished", job.id)));
     };
     host.state.tidy(job, None)?;
-    Ok(Summary { state: Some(job.state()), already_done: true, ..sealed.summary.clone() })
+    super::standing::recalled(host, sealed, Summary { state: Some(job.state()), ..sealed.summary.clone() })
 }
 
 /// Removes the command's job and work files, unless it may have published. Then it gives the job's id.

@@ -62,7 +62,10 @@ fn resume_or_start(workshop: &Workshop, key: &str, latest: Option<Job>, is_retry
     let resumed = latest.and_then(|job| go_on(workshop, job, is_retry).transpose());
     let mut result = resumed.unwrap_or_else(start);
     // A job that was outrun has left no trace, and the next one sees the ledger as it is now.
-    while result.as_ref().is_err_and(|error| error.cause() == Cause::Outrun) {
+    while let Err(error) = &result
+        && error.cause() == Cause::Outrun
+    {
+        workshop.host.monitor.note(&format!("{}; starting over, as a new job", error.message()));
         result = start();
     }
     result
@@ -126,7 +129,9 @@ fn go_on(workshop: &Workshop, mut job: Job, is_retry: bool) -> Result<Option<Sum
         let claim = workshop.catalog(&form)?.claim(&job.id)?;
         standing::check_unclashed(&claim)?;
         let state = Some(standing::state_of(&job, claim.as_ref()).state);
-        return Ok(is_same.then(|| Summary { state, already_done: true, ..sealed.resumed_summary() }));
+        return is_same
+            .then(|| standing::recalled(host, sealed, Summary { state, ..sealed.resumed_summary() }))
+            .transpose();
     }
     if !is_same && is_surely_unpublished(&state.disk, &job)? {
         let id = &job.id;
@@ -172,7 +177,8 @@ pub(super) fn record_resumption(host: &Host, job: &mut Job, step: Step) -> Resul
     host.monitor.note("the disk is full; removing this job's work files to make room");
     let labels = [host.budget.sort.label, host.budget.verdicts.label];
     Spill::new(&host.state.disk, earlier.work_dir.clone(), None).keep_only(&labels, [])?;
-    job.record(step)
+    let cure = format!("Free some room there, or give the job up with `paysort jobs void {}`.", job.id);
+    job.record(step).map_err(|error| if error.cause().is_full_disk() { error.and(cure) } else { error })
 }
 
 /// Whether the inputs still hold what the job has `seen` of them.

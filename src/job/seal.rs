@@ -70,6 +70,7 @@ pub(super) fn seal(
         read,
         counted_off: pipeline.progress.counted_off,
         skipped_for: pipeline.progress.skipped_for.clone(),
+        resends: pipeline.progress.resends.clone(),
         uptime,
         decisions,
     })))?;

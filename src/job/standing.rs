@@ -2,10 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::history::Job;
+use super::Summary;
+use super::build::Host;
+use super::history::{Job, Sealed};
 use super::state::{Condition, State};
 use crate::error::{Count, Error, Result};
-use crate::ledger::{Catalog, Claim, Counts, Status};
+use crate::ledger::{Catalog, Claim, Claims, Counts, Status};
 use crate::storage::Disk;
 
 pub(super) fn state_of(job: &Job, claim: Option<&Claim>) -> Condition {
@@ -133,4 +135,25 @@ pub(super) fn reused_message_id(claim: &Claim, catalog: &Catalog) -> Result<Opti
         }
     }
     Ok(None)
+}
+
+/// The warning for a job that has skipped payments which their holders may have freed since.
+pub(super) fn freed_skips(sealed: &Sealed, others: Claims) -> Result<Option<String>> {
+    let jobs = others.freed_since(&sealed.skipped_for)?;
+    Ok((!jobs.is_empty()).then(|| {
+        format!(
+            "job {} may no longer hold all that was skipped for it. To pay what is free, build the same rows with \
+             --skip-repeats and another -o",
+            jobs.join(" or ")
+        )
+    }))
+}
+
+/// The summary of a job that was done before, with what the ledger has to say of it now.
+pub(super) fn recalled(host: &Host, sealed: &Sealed, mut summary: Summary) -> Result<Summary> {
+    if !sealed.skipped_for.is_empty() {
+        let warning = freed_skips(sealed, host.state.ledger.catalog()?.live_claims([None; 2]))?;
+        summary.warnings.extend(warning.inspect(|warning| host.monitor.note(warning)));
+    }
+    Ok(Summary { already_done: true, ..summary })
 }

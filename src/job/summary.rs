@@ -120,6 +120,9 @@ fn input_warnings(inputs: &Inputs) -> Vec<String> {
         let (name, dialect, unused) = (&input.name, &input.dialect, input.binding.unused_columns());
         if !unused.is_empty() {
             warnings.push(format!("{name}: these columns are not used: {}", unused.join(", ")));
+            let header = input.binding.plan().and_then(|plan| plan.vague_amount());
+            warnings
+                .extend(header.map(|header| format!("{name}: the amounts are those of the column {header}")));
         }
         if dialect.title_rows > 0 {
             let rows = Count(dialect.title_rows as u64, "row");

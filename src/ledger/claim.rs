@@ -37,6 +37,9 @@ pub(crate) struct Claim {
     /// The jobs with which it has come to share payments that nobody has decided on, and how many.
     #[serde(default, skip_serializing_if = "is_default")]
     pub clashes: BTreeMap<String, u64>,
+    /// The jobs whose rejected payments it sends again, if it has no others.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub resends: BTreeSet<String>,
 }
 
 /// Every job copies the whole catalog, so what is usual is left out of it.
@@ -79,7 +82,13 @@ impl Claim {
             answers: Answers::default(),
             repeat_days: 0,
             clashes: BTreeMap::new(),
+            resends: BTreeSet::new(),
         }
+    }
+
+    /// Whether it is one of these jobs, or sends payments of one again.
+    pub fn stems_from(&self, jobs: &BTreeSet<String>) -> bool {
+        jobs.contains(&self.job) || !jobs.is_disjoint(&self.resends)
     }
 
     pub fn payments(&self) -> u64 {

@@ -6,7 +6,7 @@
 //! A payment that the bank has rejected holds nothing. Equal payments with no id cannot be told apart, so
 //! they are counted: as many may be live as any one earlier job had, and each live one holds one at most.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 use std::path::Path;
 use std::rc::Rc;
@@ -33,6 +33,8 @@ pub(crate) struct Screening<'a> {
     pub own: (&'a [Index], &'a Path),
     pub earlier: Claims<'a>,
     pub days: u16,
+    /// See [`Claim::resends`]. What stems from these jobs is compared at any date.
+    pub resends: &'a BTreeSet<String>,
     /// The fingerprints to look at.
     pub within: RangeInclusive<u64>,
     /// Set once an exact pass has shown that no id is repeated: equal fingerprints are then chance.
@@ -149,12 +151,20 @@ impl Screening<'_> {
     pub fn overlapping(&self) -> impl Iterator<Item = Result<Claim>> {
         let days = Index::days_near(self.own.0, self.days);
         let narrow = |mut claim: Claim| {
-            claim.indexes.retain(|index| self.own.0.iter().any(|own| own.may_overlap(index, self.days)));
+            let days = self.days_for(&claim);
+            claim.indexes.retain(|index| self.own.0.iter().any(|own| own.may_overlap(index, days)));
             claim.messages = Vec::new();
             (!claim.indexes.is_empty()).then_some(claim)
         };
-        let near = self.earlier.select(move |text| text.may_have_days(&days));
+        let near = self.earlier.select(move |text| {
+            text.may_have_days(&days) || self.resends.iter().any(|job| text.may_name_job(job))
+        });
         near.filter_map(move |claim| claim.map(narrow).transpose())
+    }
+
+    /// How far apart the dates of one payment can be, here and in an earlier job.
+    fn days_for(&self, claim: &Claim) -> u16 {
+        if claim.stems_from(self.resends) { u16::MAX } else { self.days }
     }
 
     /// `None` if there are too many.
@@ -213,7 +223,7 @@ impl Screening<'_> {
                     return Ok(());
                 };
                 let Some(job) = hold.by.clone() else { return Ok(()) };
-                let near = self.days.saturating_mul(2);
+                let near = if self.resends.is_empty() { self.days.saturating_mul(2) } else { u16::MAX };
                 let rivals =
                     table.iter_hash(hash(entry)).filter(|slot| slot.entry.is_same_payment(entry, near));
                 let rivals = rivals.filter_map(|slot| slot.hold).map(|hold| hold as usize);
@@ -334,10 +344,11 @@ impl Screening<'_> {
     ) -> Result<()> {
         let mut statuses = (claim.freed() > 0).then(|| self.ledger.statuses(claim)).transpose()?;
         let mut reader = index.reader(&self.ledger.disk, self.ledger.dir())?;
-        let wanted = reader.few(range, table.iter().map(|slot| slot.entry.fingerprint));
+        let (days, wanted) =
+            (self.days_for(claim), reader.few(range, table.iter().map(|slot| slot.entry.fingerprint)));
         reader.look_up(range, wanted, |theirs| {
             for slot in table.iter_hash_mut(hash(theirs)) {
-                if slot.entry.is_same_payment(theirs, self.days) {
+                if slot.entry.is_same_payment(theirs, days) {
                     let is_freed = statuses.as_mut().map_or(Ok(false), |its| its.is_freed(theirs.place))?;
                     let hold = *slot.hold.get_or_insert_with(|| {
                         holds.push(Hold::default());

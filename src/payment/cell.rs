@@ -62,7 +62,11 @@ impl Rules {
                 out.drain(..out.len() - out.trim_start().len());
             }
         } else if let Some(c) = text.chars().find(|&c| !self.charset.contains(c)) {
-            return Err(Flaw::new("character", format!("the profile does not allow \"{c}\""), "replace it"));
+            return Err(Flaw::new(
+                "character",
+                format!("the profile does not allow \"{c}\""),
+                "replace it, or name with --profile the one that the document was built with",
+            ));
         } else {
             out.push_str(text);
         }

@@ -15,18 +15,29 @@ pub(super) enum Likeness {
     Exact,
 }
 
+/// Vague headers of what is paid out, which a sheet has beside the sum before deductions.
+const PAYOUTS: &str =
+    "auszahlung auszuzahlen uberweisung ueberweisung nettolohn nettogehalt nettobezug netpay payout";
+
+/// Whether the second header may well be that of what is paid, though the first is the usual one of an amount.
+pub(super) fn is_payout_beside(amount: &str, other: &str) -> bool {
+    let bare = |header| loose(&split_currency(header).0);
+    bare(amount) == "betrag" && among(PAYOUTS, &bare(other))
+}
+
 /// The usual headers and the vague ones, as [`loose`] spells them.
 fn synonyms(field: Field) -> (&'static str, &'static str) {
     match field {
         Amount => (
             "betrag zahlbetrag zahlungsbetrag uberweisungsbetrag auszahlungsbetrag paymentamount instructedamount",
-            "summe beitrag auszahlung netto netpay",
+            "summe beitrag netto",
         ),
         Currency => ("wahrung ccy currencycode wkz whg wahrg wahrungscode", ""),
         Date => (
             "ausfuhrungsdatum ausfuhrungstermin ausfuhrung zahlungsdatum zahldatum paymentdate \
              requestedexecutiondate",
-            "date datum termin duedate falligkeit falligkeitsdatum falligam valuedate valuta",
+            "date datum termin duedate falligkeit falligkeitsdatum falligam valuedate valuta \
+             zahltag auszahlungsdatum auszahlungstag payday paydate",
         ),
         EndToEndId => ("endtoend e2eid endtoendreference endtoendreferenz endezuendereferenz", "paymentid"),
         Remittance => (
@@ -172,7 +183,7 @@ fn likeness(name: &str, field: Field, debit: bool) -> Option<Likeness> {
     }
     let details = detail_words(field);
     if details.is_empty() {
-        return among(vague, name).then_some(Likeness::Vague);
+        return (among(vague, name) || (field == Amount && among(PAYOUTS, name))).then_some(Likeness::Vague);
     }
     let own = field < OtherName;
     let is_detail = |rest: &str| among(details, rest) || (rest.is_empty() && details == "name");
@@ -241,7 +252,10 @@ pub(crate) fn no_such_column(flag: &str, file: &str, columns: &[String], name: &
 
 /// Whether this is a column that paysort adds to its files of rejected and exported rows.
 pub(crate) fn is_own_column(header: &str) -> bool {
-    matches!(header, "paysort_file" | "paysort_line" | "paysort_reason" | "paysort_status")
+    matches!(
+        header,
+        "paysort_file" | "paysort_line" | "paysort_reason" | "paysort_status" | super::REJECTED_IN
+    )
 }
 
 /// A cell of such a file without the apostrophe that kept a spreadsheet from running it.

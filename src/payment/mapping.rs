@@ -3,7 +3,8 @@
 use super::amount::currency_sign;
 use super::field::Rule;
 use super::headers::{
-    Likeness, did_you_mean, field_of, is_first_name, is_last_name, nearly_spells, speaks_of_debits,
+    Likeness, did_you_mean, field_of, is_first_name, is_last_name, is_payout_beside, nearly_spells,
+    speaks_of_debits,
 };
 use super::rules::Origin;
 use super::{Field, ReadMode, Rules, find_column, is_own_column, no_such_column, written_cells};
@@ -115,6 +116,7 @@ impl Mapping {
 
         mapping.doubt_direction(rules, headers);
         mapping.doubt_first_name(rules, headers);
+        mapping.doubt_amount(rules, headers, sample);
         mapping.doubt_unused(rules, headers, sample);
         let sourced = Field::all(rules.debit).filter(|&field| mapping.has_source(rules, field));
         let sourced = sourced.fold(Field::Currency.bit() | mapping.doubted, |all, field| all | field.bit());
@@ -178,14 +180,20 @@ impl Mapping {
                 return Err(Error::usage(problem).and(cure));
             }
             [column] => self.columns[field as usize] = Some(column),
-            [_, second, ..] => {
-                let columns = format!("the columns \"{header}\" and \"{}\"", headers[second]);
-                let cure = format!("rename one, or choose with --map {name}=COLUMN");
-                self.doubt(field, header, format!("{columns} both stand for {name}: {cure}"));
-            }
+            [_, second, ..] => self.doubt_between(rules, field, [header, &headers[second]]),
             [] => {}
         }
         Ok(())
+    }
+
+    fn doubt_between(&mut self, rules: &Rules, field: Field, [first, second]: [&str; 2]) {
+        let name = field.name(rules.debit);
+        let cure = format!("rename one, or choose with --map {name}=COLUMN");
+        self.doubt(
+            field,
+            first,
+            format!("the columns \"{first}\" and \"{second}\" both stand for {name}: {cure}"),
+        );
     }
 
     fn doubt(&mut self, field: Field, likely: &str, words: String) {
@@ -229,6 +237,26 @@ impl Mapping {
         self.doubt(field, &format!("{first}+{last}"), format!(
             "the first names in the column \"{first}\" would be left out. Join them with --map \"{name}={first}+{last}\", or leave them out with --map \"{name}={last}\""
         ));
+    }
+
+    /// Where "Betrag" stands beside other sums to pay out, it may be the one before deductions.
+    fn doubt_amount(&mut self, rules: &Rules, headers: &[String], sample: &[OwnedRow]) {
+        let Some(chosen) = self.column(Field::Amount).filter(|_| !rules.mapped.contains_key(&Field::Amount))
+        else {
+            return;
+        };
+        let has_other_sums = |column: usize| {
+            sample.iter().any(|row| {
+                let [sum, amount] =
+                    [column, chosen].map(|column| row.row().cells().nth(column).unwrap_or(""));
+                sum.contains(|c: char| c.is_ascii_digit()) && sum != amount
+            })
+        };
+        let is_rival =
+            |column: &usize| is_payout_beside(&headers[chosen], &headers[*column]) && has_other_sums(*column);
+        if let Some(rival) = self.unused.iter().copied().find(is_rival) {
+            self.doubt_between(rules, Field::Amount, [&headers[chosen], &headers[rival]]);
+        }
     }
 
     /// Finds unused columns that were likely meant for a field.

@@ -22,6 +22,7 @@ mod profile;
 mod quick;
 mod record;
 mod relations;
+mod resend;
 mod rules;
 mod tally;
 #[cfg(test)]
@@ -41,6 +42,7 @@ pub(crate) use packing::{Address, Bic, Extras, Payment, Terms, Text, Unpacker};
 pub(crate) use plan::{Checked, Plan, ValueSource};
 pub(crate) use profile::{BothRemittances, MissingBic, is_built_in_profile, profile_text};
 pub(crate) use record::Record;
+pub(crate) use resend::REJECTED_IN;
 pub(crate) use rules::{ReadMode, Rules};
 pub(crate) use tally::Tally;
 pub(crate) use totals_row::Ending;

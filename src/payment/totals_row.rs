@@ -108,27 +108,24 @@ impl Plan {
         Some(Checked::Bad)
     }
 
-    /// Such a row names no account to pay, and starts with a label or is a bare sum. Also gives that cell's column.
+    /// Such a row names no account to pay, and has only sums, or a label as its first other cell. Also gives that cell's column.
     fn look_of_totals(&self, row: &Row) -> Option<(Look, usize)> {
         let cell = |field| self.mapping.column(field).map(|column| row.cell(column));
         if self.names_account(row) {
             return None;
         }
         let money = [Field::Amount, Field::Currency].map(|field| self.mapping.column(field));
-        let filled = (0..self.headers.len()).filter(|&column| !row.cell(column).trim().is_empty());
-        let mut others = filled.filter(|&column| !money.contains(&Some(column)));
-        let lacks_account = cell(Field::OtherIban).or(cell(Field::OtherAccount)).is_some();
-        if let Some(column) = others.clone().next()
-            && let Some(look) = look_of_label(row.cell(column), lacks_account)
-        {
-            return Some((look, column));
-        }
+        let mut filled = (0..self.headers.len()).filter(|&column| !row.cell(column).trim().is_empty());
         let is_other_sum = |column| {
             self.mapping.unused.contains(&column) && self.numbers.read_amount(row.cell(column).trim()).is_ok()
         };
+        let lacks_account = cell(Field::OtherIban).or(cell(Field::OtherAccount)).is_some();
+        if let Some(column) = filled.find(|&column| !money.contains(&Some(column)) && !is_other_sum(column)) {
+            return look_of_label(row.cell(column), lacks_account).map(|look| (look, column));
+        }
         // Where flags give the whole other party, a bare amount is a payment.
         let lacks_party = lacks_account || cell(Field::OtherName).is_some();
-        (lacks_party && others.all(is_other_sum)).then_some((Look::Sure, money[0].unwrap_or_default()))
+        lacks_party.then_some((Look::Sure, money[0].unwrap_or_default()))
     }
 }
 

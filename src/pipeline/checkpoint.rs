@@ -3,7 +3,7 @@
 //! A *synced* checkpoint outlives a power cut. Between those, a *quick* one costs no sync and outlives a
 //! kill: it is trusted only while the file system has stayed up.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
@@ -24,6 +24,8 @@ use crate::storage::{Disk, Stored};
 const SYNCED: &str = "checkpoint";
 const QUICK: &str = "checkpoint.quick";
 
+pub(crate) const FREED_SKIPS: &str = "payments that were to be skipped may be free by now";
+
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Progress {
     /// Set if equal payments with no id are left after `--skip-repeats`: a digest of the claims that were
@@ -37,6 +39,9 @@ pub(crate) struct Progress {
     pub read: Mark,
     /// The columns of the first input.
     pub columns: Vec<String>,
+    /// See [`crate::ledger::Claim::resends`].
+    #[serde(default)]
+    pub resends: BTreeSet<String>,
     /// Whether the job must settle its verdicts before it sorts.
     pub is_careful: bool,
     /// `Some` once they are settled.
@@ -248,7 +253,7 @@ impl Pipeline<'_> {
         if self.tools.inputs.is_ok()
             && !self.tools.earlier.freed_since(&self.progress.skipped_for)?.is_empty()
         {
-            self.tools.monitor.note("payments that were to be skipped may be free by now; starting over");
+            self.tools.monitor.note(&format!("{FREED_SKIPS}; starting over"));
             return self.start_over();
         }
         let rows = self.progress.rows();
@@ -287,8 +292,8 @@ impl Pipeline<'_> {
 
     /// Forgets all but what the inputs held.
     pub fn start_over(&mut self) -> Result<()> {
-        let Progress { read, columns, is_careful, .. } = std::mem::take(&mut self.progress);
-        self.progress = Progress { read, columns, is_careful, ..Progress::default() };
+        let Progress { read, columns, resends, is_careful, .. } = std::mem::take(&mut self.progress);
+        self.progress = Progress { read, columns, resends, is_careful, ..Progress::default() };
         if self.saver.serial > 0 {
             self.save(Durability::Synced)?;
         }

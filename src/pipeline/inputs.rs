@@ -6,6 +6,7 @@ mod share;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, OnceLock};
 
@@ -111,6 +112,13 @@ impl<'a> Inputs<'a> {
     /// Whether all are uncompressed text, which is read with no memory to speak of.
     pub fn are_plain(&self) -> bool {
         self.list.iter().all(Input::is_plain)
+    }
+
+    /// The jobs whose rejected payments they hold; none if they hold others too.
+    pub fn resent_jobs(&self) -> BTreeSet<String> {
+        let jobs: Option<Vec<_>> =
+            self.list.iter().map(|input| input.binding.plan()?.resent_jobs()).collect();
+        jobs.into_iter().flatten().flatten().cloned().collect()
     }
 
     /// The memory that reading them takes.

@@ -36,7 +36,7 @@ mod write;
 use std::path::Path;
 use std::sync::Arc;
 
-pub(crate) use checkpoint::{Checkpoint, Progress};
+pub(crate) use checkpoint::{Checkpoint, FREED_SKIPS, Progress};
 pub(crate) use decide::Holders;
 pub(crate) use inputs::{Inputs, Mark, Named, Opener};
 pub(crate) use rejects::{Rejects, START as REJECTS_START};
@@ -128,6 +128,7 @@ impl<'a> Pipeline<'a> {
     pub fn run(&mut self) -> Result<Made> {
         if let Ok(inputs) = self.tools.inputs {
             self.progress.columns.clone_from(&inputs.list[0].columns);
+            self.progress.resends = inputs.resent_jobs();
         }
         self.progress.is_careful |=
             self.tools.settings.keep_latest.is_some() || self.tools.settings.repeats == Repeats::Skip;
@@ -137,7 +138,7 @@ impl<'a> Pipeline<'a> {
                 Ok(made) => return Ok(made),
                 Err(error) => error,
             };
-            // The checkpoints that are queued are progress, whatever has happened since.
+            // The checkpoints that are queued are progress, unless the disk has failed.
             let synced = self.tools.background.wait();
             match error.cause() {
                 Cause::Doubt if self.progress.is_careful => return Err(self.report_faults()?),
@@ -248,13 +249,28 @@ impl<'a> Pipeline<'a> {
         }
     }
 
-    /// Adds to a full disk's error how much room `what` needs.
+    /// Adds to a full disk's error how much room `what` needs, and the cures that can give as much.
     fn lacks_room(&self, error: Error, dir: &Path, (bytes, what): (u64, &str)) -> Error {
         if !error.cause().is_full_disk() {
             return error;
         }
+        let room = self.tools.disk.free_bytes(dir).unwrap_or(0).saturating_add(self.spill.used_bytes());
+        let cure = if dir == self.spill.dir() {
+            format!(
+                "Free that much, move them with --work-dir, or cap them, as with --disk {}MiB.",
+                (room >> 21).max(1)
+            )
+        } else if room >= bytes {
+            "Free that much. If the work files are on that disk, --disk caps them and --work-dir moves them."
+                .into()
+        } else {
+            format!(
+                "Free that much, or give the job up with `paysort jobs void {}` and build on another disk.",
+                self.tools.target.job
+            )
+        };
         error.and(format!(
-            "About {bytes} bytes ({}) are needed in {} for {what}. If the work files are on that disk, --disk caps them and --work-dir moves them.",
+            "About {bytes} bytes ({}) are needed in {} for {what}. {cure}",
             ByteSize(bytes),
             dir.display()
         ))

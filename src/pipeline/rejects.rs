@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::inputs::{Input, Inputs};
 use crate::input::{CellKind, Row};
-use crate::payment::{Field, Plan};
+use crate::payment::{Field, Plan, REJECTED_IN};
 use crate::vector::{self, AsciiSet, Kernel, Processor, Vector};
 
 /// The mark tells spreadsheets that the text is UTF-8.
@@ -25,6 +25,8 @@ pub(crate) struct Rejects<'a> {
     plans: Vec<&'a Plan>,
     /// For each of `columns`, its field if the inputs write that in different styles.
     restated: Vec<Option<Field>>,
+    /// The last cell of each row, if they are all payments that the bank has rejected.
+    rejected_in: Option<String>,
 }
 
 /// One input.
@@ -58,13 +60,17 @@ fn keys(input: &Input) -> Vec<Key> {
 }
 
 impl<'a> Rejects<'a> {
-    pub fn new(inputs: &'a Inputs, decimal: Option<char>) -> Self {
+    /// Without `rejected_in`, each row keeps what it has in that column.
+    pub fn new(inputs: &'a Inputs, decimal: Option<char>, rejected_in: Option<String>) -> Self {
+        let is_kept = |name: &str| {
+            !name.starts_with(OWN_COLUMN_PREFIX) || (name == REJECTED_IN && rejected_in.is_none())
+        };
         let own: Vec<_> = inputs.list.iter().map(keys).collect();
         let plans: Vec<_> = inputs.list.iter().filter_map(|input| input.binding.plan()).collect();
         let (mut seen, mut all, mut columns, mut restated) = (HashSet::new(), vec![], vec![], vec![]);
         for (input, keys) in inputs.list.iter().zip(&own) {
             for (column, (name, key)) in input.columns.iter().zip(keys).enumerate() {
-                if !name.starts_with(OWN_COLUMN_PREFIX) && seen.insert(key) {
+                if is_kept(name) && seen.insert(key) {
                     let field = input.binding.plan().and_then(|plan| plan.field_at(column));
                     all.push(key);
                     columns.push(
@@ -81,7 +87,7 @@ impl<'a> Rejects<'a> {
             is_in_order: all.iter().copied().eq(own) && restated.iter().all(Option::is_none),
         });
         let delimiter = inputs.list.iter().find_map(|input| input.dialect.delimiter);
-        let layout = Self::with_columns(std::iter::empty(), columns, delimiter);
+        let layout = Self::with_columns(std::iter::empty(), columns, delimiter, rejected_in);
         Self { inputs: origins.collect(), decimal, plans, restated, ..layout }
     }
 
@@ -90,6 +96,7 @@ impl<'a> Rejects<'a> {
         names: impl Iterator<Item = String>,
         columns: Vec<String>,
         delimiter: Option<char>,
+        rejected_in: Option<String>,
     ) -> Self {
         let places: Vec<_> = (0..columns.len()).map(Some).collect();
         let delimiter = delimiter.map_or(b',', |delimiter| delimiter as u8);
@@ -104,6 +111,7 @@ impl<'a> Rejects<'a> {
             decimal: None,
             plans: Vec::new(),
             restated: Vec::new(),
+            rejected_in,
         }
     }
 
@@ -111,7 +119,11 @@ impl<'a> Rejects<'a> {
     pub fn header(&self, notes: &[&str]) -> Vec<u8> {
         let mut out = START.as_bytes().to_vec();
         let names = std::iter::once("paysort_line").chain(notes.iter().copied());
-        names.chain(self.columns.iter().map(String::as_str)).for_each(|name| self.next_cell(name, &mut out));
+        let last = self.rejected_in.as_ref().map(|_| REJECTED_IN);
+        names
+            .chain(self.columns.iter().map(String::as_str))
+            .chain(last)
+            .for_each(|name| self.next_cell(name, &mut out));
         out.extend(b"\r\n");
         out
     }
@@ -132,6 +144,7 @@ impl<'a> Rejects<'a> {
                 self.next_cell(&self.text(input, row, place, field), out);
             }
         }
+        self.rejected_in.iter().for_each(|jobs| self.next_cell(jobs, out));
         out.extend(b"\r\n");
     }
 
@@ -254,7 +267,7 @@ mod tests {
             }
             text.push_str(&",".repeat(Row::PADDING));
             let row = Row { line: 2, text: &text, spans: &spans, kinds: &[], defect: None, is_last: false };
-            let layout = Rejects::with_columns(std::iter::empty(), Vec::new(), Some(ours));
+            let layout = Rejects::with_columns(std::iter::empty(), Vec::new(), Some(ours), None);
             if let Some(whole) = layout.verbatim(&row) {
                 let mut plain = Vec::new();
                 row.cells().for_each(|cell| layout.next_cell(cell, &mut plain));

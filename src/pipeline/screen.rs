@@ -33,6 +33,7 @@ impl Pipeline<'_> {
             own: (indexes, &self.tools.target.index_dir),
             earlier,
             days: self.tools.settings.repeat_days(),
+            resends: &self.progress.resends,
             ids_are_distinct,
             within: 0..=u64::MAX,
             memory: self.budget.screen_bytes(),

@@ -1,6 +1,5 @@
 //! One lane's work on one ticket: build or confirm the input, try again if the machine fails, and file it.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -17,6 +16,7 @@ use super::reason::reason;
 use super::ticket::Ticket;
 use crate::error::{Cause, Error, ErrorKind, Result};
 use crate::job::{Build, Input, Jobs};
+use crate::parallel::contain;
 
 const RETRIES: u32 = 3;
 
@@ -53,12 +53,6 @@ fn changed() -> Error {
 /// A failed call after a document has its name is a decision, but trying again still finishes the job.
 fn is_machines(error: &Error) -> bool {
     error.kind() == ErrorKind::Machine || matches!(error.cause(), Cause::Io(_))
-}
-
-/// A bug that one file meets must not end the service.
-fn contain<T>(step: impl FnOnce() -> Result<T>) -> Result<T> {
-    catch_unwind(AssertUnwindSafe(step))
-        .unwrap_or_else(|_| Err(Error::machine("paysort has met a bug of its own")))
 }
 
 impl Worker<'_> {

@@ -84,7 +84,7 @@ impl Jobs {
         let exporter = Exporter { host: &host, job: &job, sealed, claim, export, finder, output, scratch };
         let (export_file, from_input) = match exporter.read_inputs() {
             Ok(export_file) => (export_file, true),
-            Err(why) if is_machines(&why) => return Err(why),
+            Err(why) if is_beyond_searching(&why) => return Err(why),
             Err(why) => {
                 let Some(documents) = exporter.find_documents()? else {
                     return Err(Error::data(format!(
@@ -113,7 +113,7 @@ impl Jobs {
 }
 
 /// Whether another place to look would not help.
-fn is_machines(error: &Error) -> bool {
+fn is_beyond_searching(error: &Error) -> bool {
     error.kind() == ErrorKind::Machine && error.cause() != Cause::Other
 }
 
@@ -147,12 +147,18 @@ fn flags(settings: &Settings) -> Vec<String> {
 }
 
 impl Exporter<'_> {
+    /// What marks the rows as payments to send again, if they are.
+    fn rejected_in(&self) -> Option<String> {
+        let jobs = Vec::from_iter(self.claim.resends.iter().chain([&self.claim.job]).map(String::as_str));
+        (self.export.statuses == [Status::Rejected]).then(|| jobs.join(" "))
+    }
+
     /// The error is that of the likeliest files.
     fn read_inputs(&self) -> Result<ExportFile> {
         let (command, mut first_error) = (&self.job.start().command, None);
         for files in self.finder.inputs(command) {
             match self.read_files(&files) {
-                Err(why) if !is_machines(&why) => first_error = first_error.or(Some(why)),
+                Err(why) if !is_beyond_searching(&why) => first_error = first_error.or(Some(why)),
                 result => return result,
             }
         }
@@ -178,7 +184,7 @@ impl Exporter<'_> {
             scratch_cap: None,
         };
         let inputs = pool.install(|| Inputs::bind(files, opener)).map_err(or_changed)?;
-        let layout = Rejects::new(&inputs, settings.decimal);
+        let layout = Rejects::new(&inputs, settings.decimal, self.rejected_in());
         let mut export_file = ExportFile::new(self.output, &layout, &selection)?;
         let digest = inputs.visit_rows(pool, monitor, |Placed { input, line, row }| {
             selection.take(line)?.map_or(Ok(()), |selected| export_file.push(&layout, input, row, &selected))

@@ -251,7 +251,7 @@ fn a_skipped_payment_that_is_freed_at_any_moment_is_paid_or_named() {
             let warns = summary.warnings.iter().any(|warning| warning.contains(&id));
             let is_fixed = had_left || !has_input;
             assert_eq!((summary.payments, summary.skipped), if is_fixed { (2, 4) } else { (6, 0) });
-            assert_eq!(warns, is_fixed && !summary.already_done);
+            assert_eq!(warns, is_fixed);
             assert_eq!(outputs(&machine).len(), 1);
             outcomes.insert((has_input, summary.payments, warns));
         }

@@ -189,7 +189,7 @@ impl<'a> ClaimText<'a> {
         up_to_quote(self.0.get(CLAIM_START.len()..).unwrap_or_default())
     }
 
-    pub(super) fn may_name_job(self, job: &str) -> bool {
+    pub fn may_name_job(self, job: &str) -> bool {
         memmem::find(self.0, job.as_bytes()).is_some()
     }
 

@@ -168,6 +168,12 @@ impl Plan {
             self.report(row, &mut record.notes, faults);
             return Checked::Bad;
         }
+        if self.resend.is_some()
+            && let Some(fault) = self.stranger_fault(row)
+        {
+            faults.push(fault);
+            return Checked::Bad;
+        }
         complete(record, &found);
         record.longer_head.clear();
         if (self.split_by.is_some() || !self.group_by.is_empty())

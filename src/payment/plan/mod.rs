@@ -9,9 +9,10 @@ use std::sync::Arc;
 
 use super::amount::NumberStyle;
 use super::date::DateStyle;
-use super::headers::split_currency;
+use super::headers::{Likeness, field_of, split_currency};
 use super::mapping::Mapping;
 use super::quick::Quick;
+use super::resend::Resend;
 use super::rules::Constant;
 use super::version::Versions;
 use super::{Field, ReadMode, Rules, is_own_column, no_such_column, unguarded};
@@ -57,6 +58,7 @@ pub(crate) struct Plan {
     pays_without_account: bool,
     /// Whether this is one of our files of rejected or exported rows.
     guarded: bool,
+    pub(super) resend: Option<Resend>,
 }
 
 impl Plan {
@@ -100,6 +102,7 @@ impl Plan {
                 .iter()
                 .any(|&field| rules.constants[field as usize].is_some()),
             guarded,
+            resend: Resend::of(headers, sample),
         };
 
         let settings = &rules.settings;
@@ -181,6 +184,13 @@ impl Plan {
         let (column, text) = self.written(row, field);
         self.joined(row, field)
             .map_or((column, text.into()), |(text, _)| (&self.rules.mapped[&field], text.into()))
+    }
+
+    /// The header of the amounts, if it was taken for want of a clearer one.
+    pub fn vague_amount(&self) -> Option<&str> {
+        let header = &self.headers[self.mapping.column(Field::Amount)?];
+        let is_vague = field_of(header, self.rules.debit)?.1 == Likeness::Vague;
+        (is_vague && !self.rules.mapped.contains_key(&Field::Amount)).then_some(header)
     }
 
     pub fn unused_columns(&self) -> Vec<String> {

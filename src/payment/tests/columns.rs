@@ -16,7 +16,7 @@ fn usual_headers_name_their_fields() {
         ("IBAN", "creditor_iban"), ("IBAN Auftraggeber", "debtor_iban"), ("BIC/SWIFT", "creditor_bic"),
         ("Betrag (EUR)", "amount"), ("Amount in €", "amount"), ("WÄHRUNG", "currency"), ("Due date", "execution_date"),
         ("Verwendungszweck", "remittance"), ("End-To-End-Id", "end_to_end_id"), ("Empfänger PLZ", "creditor_postcode"),
-        ("Amount in cents", ""), ("Ort", ""), ("Invoice date", ""), ("", ""),
+        ("Zahltag", "execution_date"), ("Amount in cents", ""), ("Ort", ""), ("Invoice date", ""), ("", ""),
     ];
     let debits =
         [("Zahlungspflichtiger", "debtor_name"), ("IBAN", "debtor_iban"), ("Gläubiger-ID", "creditor_id")];
@@ -59,6 +59,12 @@ fn a_vague_header_gives_way() {
 fn no_column_is_misread_or_overlooked_in_silence() {
     use ErrorKind::{Data, Usage};
     assert_refused("", &format!("{PAYEE};Amount"), Data, "both stand for amount");
+    for sums in ["Netto;Überweisung", "Summe;Nettolohn", "Betrag;Auszahlung (EUR)"] {
+        let text = format!("creditor_name;creditor_iban;{sums}\n{SUPPLIES};20;15");
+        assert_refused("", &text, Data, "both stand for amount");
+    }
+    let ticked = format!("creditor_name;creditor_iban;Betrag;Überweisung\n{SUPPLIES};20;ja");
+    assert_eq!(plan("", ReadMode::Convert, &ticked).unwrap().0.unused_columns(), ["Überweisung"]);
     assert_refused("", &format!("{PAYEE};remitance"), Data, "did you mean remittance?");
     assert_refused("", &format!("{PAYEE};unit\n{SUPPLIES};1;USD"), Data, "holds currency codes");
     assert_refused(
@@ -134,6 +140,14 @@ fn a_last_row_of_totals_is_no_payment() {
         assert_eq!(check(true), expected, "{last}");
         assert!(matches!(check(false), Checked::Good | Checked::Bad));
     }
+}
+
+#[test]
+fn a_label_of_totals_may_follow_other_sums() {
+    let (plan, rows) = plan("", ReadMode::Convert, &format!("Brutto;{PAYEE}\n40,00;Summe;;30,50")).unwrap();
+    let (row, mut record) = (Row { is_last: true, ..rows[0].row() }, Record::default());
+    let checked = plan.check(&row, &mut record, &mut Tally::default(), &mut vec![]);
+    assert_eq!(checked, Checked::TotalsRow { amount: Some(305_000) });
 }
 
 #[test]

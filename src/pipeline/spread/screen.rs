@@ -1,5 +1,7 @@
 //! Each task screens one range of fingerprints, and reads one window back from the documents.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::order::{Setup, Work};
@@ -18,6 +20,8 @@ pub(super) struct Inspection {
     pub written: Vec<Vec<(Slot, Extent)>>,
     indexes: Vec<Index>,
     earlier: Vec<Claim>,
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    resends: BTreeSet<String>,
     ids_are_distinct: bool,
     /// Makes it a new order in each run of the job, since the drafts may have suffered in between.
     run: Option<String>,
@@ -39,6 +43,7 @@ impl Pipeline<'_> {
             written,
             indexes,
             earlier,
+            resends: self.progress.resends.clone(),
             ids_are_distinct: self.progress.is_careful,
             run: self.crew.is_some_and(Crew::waits).then(unique),
         };
@@ -48,7 +53,7 @@ impl Pipeline<'_> {
     }
 
     pub(super) fn inspect(&self, inspection: &Inspection, task: usize) -> Result<Findings> {
-        let Inspection { drafts, written, indexes, earlier, ids_are_distinct, .. } = inspection;
+        let Inspection { drafts, written, indexes, earlier, resends, ids_are_distinct, .. } = inspection;
         // Many hosts have written to the documents, and no checksum of theirs has seen the result.
         for (Slot { part, bytes, .. }, extent) in &written[task] {
             let draft = self.draft(drafts, *part);
@@ -60,7 +65,7 @@ impl Pipeline<'_> {
         let within = end(task) + u64::from(task > 0)..=end(task + 1);
         let earlier = Catalog::of(earlier.clone());
         let earlier = earlier.live_claims([None; 2]);
-        let screening = Screening { within, ..self.screening(earlier, indexes, *ids_are_distinct) };
+        let screening = Screening { within, resends, ..self.screening(earlier, indexes, *ids_are_distinct) };
         self.tools.pool.install(|| screening.run(&mut |_| Ok(())))
     }
 }

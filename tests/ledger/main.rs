@@ -1,6 +1,8 @@
 //! The ledger through the command: repeats, the bank's answers, and exports.
 
+#[path = "../common/mod.rs"]
 pub mod common;
+mod resends;
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
@@ -8,6 +10,7 @@ use std::os::unix::fs::PermissionsExt;
 use common::bank::{Report, texts};
 use common::generator::{CREATED_AT, Shape};
 use common::{Outcome, Running, Sandbox};
+use paysort::{Build, Event, Input, Jobs, Repeats, Resources, Settings, Stage};
 use serde_json::Value;
 
 const HEADER: &str = "end_to_end_id,creditor_name,creditor_iban,amount,execution_date,cost_centre\n";
@@ -396,11 +399,13 @@ fn an_export_keeps_every_column_and_builds_again() {
         job.report(1, "ACCP").block(&job.blocks[0], "").payment("B", "RJCT NARR Pattern Print is barred");
     job.confirm(report.block(&job.blocks[1], "").payment("C", "RJCT AC04")).exits(0);
     let expected = format!(
-        "\u{FEFF}paysort_file,paysort_line,paysort_status,paysort_reason,{HEADER}\
-         out.csv,3,rejected,AC04: the account is closed,{}\
-         out.csv,4,rejected,NARR: the bank says: Pattern Print is barred,{}",
-        ROWS[1].replace('=', "'="),
-        ROWS[2]
+        "\u{FEFF}paysort_file,paysort_line,paysort_status,paysort_reason,{},paysort_rejected_in\n\
+         out.csv,3,rejected,AC04: the account is closed,{},{id}\n\
+         out.csv,4,rejected,NARR: the bank says: Pattern Print is barred,{},{id}\n",
+        HEADER.trim_end(),
+        ROWS[1].replace('=', "'=").trim_end(),
+        ROWS[2].trim_end(),
+        id = job.id
     );
     for _ in 0..2 {
         job.run("export --status rejected -o rows.csv").exits(0);
@@ -648,4 +653,34 @@ fn memory_does_not_grow_with_the_jobs_in_the_ledger() {
         assert!(peak_kib < 12 << 10, "{line}: {peak_kib} KiB");
     }
     build(&sandbox, "again", &ROWS[..1], "").exits(4).says(&first.id);
+}
+
+#[test]
+fn a_void_while_a_job_skips_starts_it_again_unless_it_has_the_only_copy() {
+    for is_piped in [false, true] {
+        let sandbox = Sandbox::new();
+        let holder = Job::new(&sandbox, "first", &ROWS[..3], "").id;
+        let rows = HEADER.to_owned() + &ROWS.concat();
+        sandbox.write("all.csv", &rows);
+        let (mut settings, mut resources) = (Settings::default(), Resources::default());
+        let payer = [("debtor_name", "Example"), ("debtor_iban", "DE89370400440532013000")];
+        settings.set.extend(payer.map(|(field, value)| (field.into(), value.into())));
+        (settings.repeats, settings.created_at) = (Repeats::Skip, Some(CREATED_AT.into()));
+        resources.state_dir = Some(sandbox.path("state"));
+        let (state, id, once) = (resources.clone(), holder.clone(), std::sync::Once::new());
+        let void = move |event: Event| {
+            if matches!(event, Event::Progress { stage: Stage::Writing, .. }) {
+                once.call_once(|| drop(Jobs::open(state.clone()).unwrap().void(&id).unwrap()));
+            }
+        };
+        let input = if is_piped {
+            Input::reader("rows", rows.as_bytes())
+        } else {
+            Input::file(sandbox.path("all.csv"))
+        };
+        let build = Build::new(settings).resources(resources).input(input).on_event(void);
+        let summary = build.run(sandbox.path("all.xml")).unwrap();
+        assert_eq!(ids(&sandbox, "all.xml"), if is_piped { "D" } else { "ABCD" });
+        assert_eq!(summary.warnings.iter().any(|warning| warning.contains(&holder)), is_piped);
+    }
 }
