@@ -4,7 +4,7 @@
 //! Started ─► Sealed ─► (the ledger's claim) ─► Intent ─► (rename) ─► Published ... ─► Done
 //! ```
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use jiff::Timestamp;
@@ -61,8 +61,8 @@ pub(crate) struct Sealed {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub skipped_for: BTreeMap<String, u64>,
     /// As in its claim.
-    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
-    pub resends: BTreeSet<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub resends: Option<String>,
     pub uptime: Option<String>,
     pub decisions: Vec<Decision>,
 }

@@ -134,5 +134,12 @@ fn input_warnings(inputs: &Inputs) -> Vec<String> {
                 .push(format!("{name}: read the sheet {sheet}, and not {}", dialect.other_sheets.join(", ")));
         }
     }
+    if inputs.resent_jobs().len() > 1 {
+        warnings.push(
+            "rejected payments are built along with others, so the ledger will not know another resend of them at a \
+             distant date: use their export only once. Built on its own, an export is known at any date"
+                .into(),
+        );
+    }
     warnings
 }

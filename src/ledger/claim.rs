@@ -37,9 +37,9 @@ pub(crate) struct Claim {
     /// The jobs with which it has come to share payments that nobody has decided on, and how many.
     #[serde(default, skip_serializing_if = "is_default")]
     pub clashes: BTreeMap<String, u64>,
-    /// The jobs whose rejected payments it sends again, if it has no others.
+    /// The job whose rejected payments it sends again, if it has no others. That is never a resend itself.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub resends: BTreeSet<String>,
+    pub resends: Option<String>,
 }
 
 /// Every job copies the whole catalog, so what is usual is left out of it.
@@ -82,13 +82,13 @@ impl Claim {
             answers: Answers::default(),
             repeat_days: 0,
             clashes: BTreeMap::new(),
-            resends: BTreeSet::new(),
+            resends: None,
         }
     }
 
-    /// Whether it is one of these jobs, or sends payments of one again.
-    pub fn stems_from(&self, jobs: &BTreeSet<String>) -> bool {
-        jobs.contains(&self.job) || !jobs.is_disjoint(&self.resends)
+    /// The job that first had its payments.
+    pub fn first_job(&self) -> &str {
+        self.resends.as_deref().unwrap_or(&self.job)
     }
 
     pub fn payments(&self) -> u64 {

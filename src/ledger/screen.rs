@@ -6,7 +6,7 @@
 //! A payment that the bank has rejected holds nothing. Equal payments with no id cannot be told apart, so
 //! they are counted: as many may be live as any one earlier job had, and each live one holds one at most.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::path::Path;
 use std::rc::Rc;
@@ -33,8 +33,8 @@ pub(crate) struct Screening<'a> {
     pub own: (&'a [Index], &'a Path),
     pub earlier: Claims<'a>,
     pub days: u16,
-    /// See [`Claim::resends`]. What stems from these jobs is compared at any date.
-    pub resends: &'a BTreeSet<String>,
+    /// Claims with this [`Claim::first_job`] are compared at any date.
+    pub resends: Option<&'a str>,
     /// The fingerprints to look at.
     pub within: RangeInclusive<u64>,
     /// Set once an exact pass has shown that no id is repeated: equal fingerprints are then chance.
@@ -157,14 +157,14 @@ impl Screening<'_> {
             (!claim.indexes.is_empty()).then_some(claim)
         };
         let near = self.earlier.select(move |text| {
-            text.may_have_days(&days) || self.resends.iter().any(|job| text.may_name_job(job))
+            text.may_have_days(&days) || self.resends.is_some_and(|job| text.may_name_job(job))
         });
         near.filter_map(move |claim| claim.map(narrow).transpose())
     }
 
     /// How far apart the dates of one payment can be, here and in an earlier job.
     fn days_for(&self, claim: &Claim) -> u16 {
-        if claim.stems_from(self.resends) { u16::MAX } else { self.days }
+        if self.resends == Some(claim.first_job()) { u16::MAX } else { self.days }
     }
 
     /// `None` if there are too many.
@@ -223,7 +223,7 @@ impl Screening<'_> {
                     return Ok(());
                 };
                 let Some(job) = hold.by.clone() else { return Ok(()) };
-                let near = if self.resends.is_empty() { self.days.saturating_mul(2) } else { u16::MAX };
+                let near = if self.resends.is_none() { self.days.saturating_mul(2) } else { u16::MAX };
                 let rivals =
                     table.iter_hash(hash(entry)).filter(|slot| slot.entry.is_same_payment(entry, near));
                 let rivals = rivals.filter_map(|slot| slot.hold).map(|hold| hold as usize);

@@ -115,17 +115,22 @@ impl Plan {
             return None;
         }
         let money = [Field::Amount, Field::Currency].map(|field| self.mapping.column(field));
-        let mut filled = (0..self.headers.len()).filter(|&column| !row.cell(column).trim().is_empty());
+        let filled = (0..self.headers.len()).filter(|&column| !row.cell(column).trim().is_empty());
+        let mut others = filled.filter(|&column| !money.contains(&Some(column)));
         let is_other_sum = |column| {
             self.mapping.unused.contains(&column) && self.numbers.read_amount(row.cell(column).trim()).is_ok()
         };
         let lacks_account = cell(Field::OtherIban).or(cell(Field::OtherAccount)).is_some();
-        if let Some(column) = filled.find(|&column| !money.contains(&Some(column)) && !is_other_sum(column)) {
-            return look_of_label(row.cell(column), lacks_account).map(|look| (look, column));
+        // Where no row has an account, a number before the label may just count the payments.
+        let mut labels = others.clone().filter(|&column| !(lacks_account && is_other_sum(column)));
+        if let Some(column) = labels.next()
+            && let Some(look) = look_of_label(row.cell(column), lacks_account)
+        {
+            return Some((look, column));
         }
         // Where flags give the whole other party, a bare amount is a payment.
         let lacks_party = lacks_account || cell(Field::OtherName).is_some();
-        lacks_party.then_some((Look::Sure, money[0].unwrap_or_default()))
+        (lacks_party && others.all(is_other_sum)).then_some((Look::Sure, money[0].unwrap_or_default()))
     }
 }
 

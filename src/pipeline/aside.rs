@@ -61,7 +61,7 @@ impl<'a> Pipeline<'a> {
     pub(super) fn open_aside(&mut self) -> Result<Option<(Rejects<'a>, Aside<'a>)>> {
         let (disk, target) = (self.tools.disk, self.tools.target);
         let Some(path) = &target.rejects else { return Ok(None) };
-        let layout = Rejects::new(self.inputs()?, self.tools.settings.decimal, None);
+        let layout = Rejects::new(self.inputs()?, self.tools.settings.decimal, true);
         let (bytes, backlog) = self.budget.rejects_buffers();
         let buffers = Arc::new(Buffers::new(bytes, backlog, self.inputs()?.bytes() > 64 << 20));
         let (background, intake) = (self.tools.background, &mut self.current().intake);

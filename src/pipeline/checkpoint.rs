@@ -3,7 +3,7 @@
 //! A *synced* checkpoint outlives a power cut. Between those, a *quick* one costs no sync and outlives a
 //! kill: it is trusted only while the file system has stayed up.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
@@ -41,7 +41,7 @@ pub(crate) struct Progress {
     pub columns: Vec<String>,
     /// See [`crate::ledger::Claim::resends`].
     #[serde(default)]
-    pub resends: BTreeSet<String>,
+    pub resends: Option<String>,
     /// Whether the job must settle its verdicts before it sorts.
     pub is_careful: bool,
     /// `Some` once they are settled.

@@ -9,6 +9,7 @@ use super::sift::describe;
 use crate::error::{Count, Error, Fault, Faults, Result};
 use crate::input::Placed;
 use crate::ledger::Findings;
+use crate::payment::REJECTED_IN;
 
 impl Pipeline<'_> {
     /// The error for a job with bad rows, or with groups whose rows disagree on what their block states.
@@ -114,7 +115,7 @@ impl Pipeline<'_> {
         let jobs: Vec<_> =
             findings.held.iter().take(10).map(|(job, count)| format!("job {job} holds {count}")).collect();
         let job = findings.held.keys().next().map_or("JOB", String::as_str);
-        let message = format!(
+        let mut message = format!(
             "nothing is published: {} would be paid twice ({}). Choose:\n\
              - that job's document was never sent: add --replace {job}, or run `paysort jobs void {job}`\n\
              - it was sent, and these are not to be paid again: add --skip-repeats\n\
@@ -122,6 +123,10 @@ impl Pipeline<'_> {
             Count(total, "payment"),
             jobs.join(", "),
         );
+        if self.progress.resends.is_some() {
+            message +=
+                &format!("\n- they are new payments, not the rejected ones: delete the column {REJECTED_IN}");
+        }
         // The decision stands even if the input can no longer be shown.
         let first = self.show_held(&findings.examples).unwrap_or_default();
         Error::decision(message).with_faults(Faults {

@@ -22,6 +22,7 @@ use crate::error::{Error, Result};
 use crate::input::{Compression, Dialect, Kind, Opening, Placed, Source, Stamp};
 use crate::limits::{Charges, Limits};
 use crate::monitor::Monitor;
+use crate::payment::Plan;
 use crate::settings::Settings;
 
 /// A regular file, and what messages call it.
@@ -114,11 +115,15 @@ impl<'a> Inputs<'a> {
         self.list.iter().all(Input::is_plain)
     }
 
-    /// The jobs whose rejected payments they hold; none if they hold others too.
-    pub fn resent_jobs(&self) -> BTreeSet<String> {
-        let jobs: Option<Vec<_>> =
-            self.list.iter().map(|input| input.binding.plan()?.resent_jobs()).collect();
-        jobs.into_iter().flatten().flatten().cloned().collect()
+    /// The jobs whose rejected payments they hold, and `None` if they hold others.
+    pub fn resent_jobs(&self) -> BTreeSet<Option<&str>> {
+        self.list.iter().filter_map(|input| input.binding.plan()).flat_map(Plan::resent_jobs).collect()
+    }
+
+    /// The one job whose rejected payments are all that they hold.
+    pub fn resent_job(&self) -> Option<&str> {
+        let jobs = self.resent_jobs();
+        jobs.first().copied().flatten().filter(|_| jobs.len() == 1)
     }
 
     /// The memory that reading them takes.

@@ -128,7 +128,7 @@ impl<'a> Pipeline<'a> {
     pub fn run(&mut self) -> Result<Made> {
         if let Ok(inputs) = self.tools.inputs {
             self.progress.columns.clone_from(&inputs.list[0].columns);
-            self.progress.resends = inputs.resent_jobs();
+            self.progress.resends = inputs.resent_job().map(String::from);
         }
         self.progress.is_careful |=
             self.tools.settings.keep_latest.is_some() || self.tools.settings.repeats == Repeats::Skip;
@@ -249,26 +249,27 @@ impl<'a> Pipeline<'a> {
         }
     }
 
-    /// Adds to a full disk's error how much room `what` needs, and the cures that can give as much.
+    /// Adds to a full disk's error how much room `what` needs, and how to get it.
     fn lacks_room(&self, error: Error, dir: &Path, (bytes, what): (u64, &str)) -> Error {
         if !error.cause().is_full_disk() {
             return error;
         }
         let room = self.tools.disk.free_bytes(dir).unwrap_or(0).saturating_add(self.spill.used_bytes());
-        let cure = if dir == self.spill.dir() {
-            format!(
-                "Free that much, move them with --work-dir, or cap them, as with --disk {}MiB.",
-                (room >> 21).max(1)
-            )
+        let (mut cure, cap_mib) = (String::from("Free that much."), room >> 21);
+        if dir == self.spill.dir() {
+            cure += " --work-dir moves them.";
+            if cap_mib > 0 && self.spill.cap().is_none_or(|cap| cap_mib << 20 < cap) {
+                cure += &format!(" --disk {cap_mib}MiB caps them.");
+            }
         } else if room >= bytes {
-            "Free that much. If the work files are on that disk, --disk caps them and --work-dir moves them."
-                .into()
-        } else {
-            format!(
-                "Free that much, or give the job up with `paysort jobs void {}` and build on another disk.",
+            cure += " If the work files are on that disk, --disk caps them and --work-dir moves them.";
+        }
+        if self.tools.target.job_dir.is_some() {
+            cure += &format!(
+                " To build on another disk, first run `paysort jobs void {}`.",
                 self.tools.target.job
-            )
-        };
+            );
+        }
         error.and(format!(
             "About {bytes} bytes ({}) are needed in {} for {what}. {cure}",
             ByteSize(bytes),

@@ -60,11 +60,10 @@ fn keys(input: &Input) -> Vec<Key> {
 }
 
 impl<'a> Rejects<'a> {
-    /// Without `rejected_in`, each row keeps what it has in that column.
-    pub fn new(inputs: &'a Inputs, decimal: Option<char>, rejected_in: Option<String>) -> Self {
-        let is_kept = |name: &str| {
-            !name.starts_with(OWN_COLUMN_PREFIX) || (name == REJECTED_IN && rejected_in.is_none())
-        };
+    /// `keeps_marks` says whether rows keep what they have in the column [`REJECTED_IN`].
+    pub fn new(inputs: &'a Inputs, decimal: Option<char>, keeps_marks: bool) -> Self {
+        let is_kept =
+            |name: &str| !name.starts_with(OWN_COLUMN_PREFIX) || (keeps_marks && name == REJECTED_IN);
         let own: Vec<_> = inputs.list.iter().map(keys).collect();
         let plans: Vec<_> = inputs.list.iter().filter_map(|input| input.binding.plan()).collect();
         let (mut seen, mut all, mut columns, mut restated) = (HashSet::new(), vec![], vec![], vec![]);
@@ -87,7 +86,7 @@ impl<'a> Rejects<'a> {
             is_in_order: all.iter().copied().eq(own) && restated.iter().all(Option::is_none),
         });
         let delimiter = inputs.list.iter().find_map(|input| input.dialect.delimiter);
-        let layout = Self::with_columns(std::iter::empty(), columns, delimiter, rejected_in);
+        let layout = Self::with_columns(std::iter::empty(), columns, delimiter);
         Self { inputs: origins.collect(), decimal, plans, restated, ..layout }
     }
 
@@ -96,7 +95,6 @@ impl<'a> Rejects<'a> {
         names: impl Iterator<Item = String>,
         columns: Vec<String>,
         delimiter: Option<char>,
-        rejected_in: Option<String>,
     ) -> Self {
         let places: Vec<_> = (0..columns.len()).map(Some).collect();
         let delimiter = delimiter.map_or(b',', |delimiter| delimiter as u8);
@@ -111,8 +109,13 @@ impl<'a> Rejects<'a> {
             decimal: None,
             plans: Vec::new(),
             restated: Vec::new(),
-            rejected_in,
+            rejected_in: None,
         }
+    }
+
+    /// Marks every row as a payment that was first rejected in this job.
+    pub fn rejected_in(self, job: Option<&str>) -> Self {
+        Self { rejected_in: job.map(String::from), ..self }
     }
 
     /// `notes` are our columns after the file and the line.
@@ -144,7 +147,7 @@ impl<'a> Rejects<'a> {
                 self.next_cell(&self.text(input, row, place, field), out);
             }
         }
-        self.rejected_in.iter().for_each(|jobs| self.next_cell(jobs, out));
+        self.rejected_in.iter().for_each(|job| self.next_cell(job, out));
         out.extend(b"\r\n");
     }
 
@@ -267,7 +270,7 @@ mod tests {
             }
             text.push_str(&",".repeat(Row::PADDING));
             let row = Row { line: 2, text: &text, spans: &spans, kinds: &[], defect: None, is_last: false };
-            let layout = Rejects::with_columns(std::iter::empty(), Vec::new(), Some(ours), None);
+            let layout = Rejects::with_columns(std::iter::empty(), Vec::new(), Some(ours));
             if let Some(whole) = layout.verbatim(&row) {
                 let mut plain = Vec::new();
                 row.cells().for_each(|cell| layout.next_cell(cell, &mut plain));

@@ -33,7 +33,7 @@ impl Pipeline<'_> {
             own: (indexes, &self.tools.target.index_dir),
             earlier,
             days: self.tools.settings.repeat_days(),
-            resends: &self.progress.resends,
+            resends: self.progress.resends.as_deref(),
             ids_are_distinct,
             within: 0..=u64::MAX,
             memory: self.budget.screen_bytes(),

@@ -16,7 +16,13 @@ fn a_rejected_payment_is_sent_again_once_at_any_date() {
     job.confirm(job.report(1, "ACCP").block(&job.blocks[0], "").payment("B", "RJCT AC04")).exits(0);
     job.run("export --status rejected -o first.csv").exits(0);
     let again = Job::of(&sandbox, resend(&sandbox, "first.csv", "again", "2031-03-20", ""), 0);
-    resend(&sandbox, "first.csv", "twice", "2031-04-10", "").exits(4).says(&again.id);
+    resend(&sandbox, "first.csv", "twice", "2031-04-10", "")
+        .exits(4)
+        .says(&again.id)
+        .says("delete the column");
+    sandbox.write("summed.csv", sandbox.read("first.csv") + ",,,,Total,,,2.00,,,\n");
+    sandbox.write("empty.csv", sandbox.read("first.csv").lines().next().unwrap());
+    resend(&sandbox, "summed.csv", "twice", "2031-04-10", "empty.csv").exits(4).says(&again.id);
     let check = sandbox.run(&format!("check twice.csv --created-at {CREATED_AT} {PAYER}"));
     check.exits(4).says(&again.id);
     let tasks = format!("cluster twice.csv -o twice.xml --local --tasks 2 --created-at {CREATED_AT} {PAYER}");
@@ -65,7 +71,7 @@ fn next_months_payments_are_not_taken_for_a_resend() {
     let (export, usual) = (sandbox.read("rows.csv"), ROWS[0].replace("03-10", "04-10"));
     sandbox.write("april.csv", HEADER.to_owned() + &usual);
     let joined = build_file(&sandbox, "april.csv rows.csv", "joined", &format!("{PAYER} --skip-repeats"));
-    assert_eq!(joined.exits(0).json()["payments"], 2);
+    assert_eq!(joined.exits(0).says("use their export only once").json()["payments"], 2);
 
     // Pasted below rejected payments, it is seen among the first rows, and is a bad row further down.
     let (header, rejected) = export.split_once('\n').unwrap();
@@ -76,5 +82,19 @@ fn next_months_payments_are_not_taken_for_a_resend() {
         build_file(&sandbox, "pasted.csv", month, &format!("{PAYER} --skip-repeats"))
     };
     assert_eq!(pasted(1, "05").exits(0).json()["payments"], 2);
-    pasted(1500, "06").exits(1).says("put new payments in a file of their own");
+    pasted(1500, "06").exits(1).says("put it in a file of its own");
+}
+
+#[test]
+fn the_rejected_payments_of_two_months_are_both_paid() {
+    let sandbox = Sandbox::new();
+    for (name, month, rejected) in [("march", "-03-", "A"), ("april", "-04-", "B")] {
+        let rows = [ROWS[0], ROWS[2]].map(|row| row.replace("-03-", month));
+        let job = Job::new(&sandbox, name, &[&rows[0], &rows[1]], "");
+        job.confirm(job.report(1, "ACCP").block(&job.blocks[0], "").payment(rejected, "RJCT AC04")).exits(0);
+        job.run(&format!("export --status rejected -o {name}-again.csv")).exits(0);
+    }
+    build_file(&sandbox, "march-again.csv april-again.csv", "both", &format!("{PAYER} --skip-repeats"))
+        .exits(0);
+    assert_eq!(ids(&sandbox, "both.xml"), "AB");
 }

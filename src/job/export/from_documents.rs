@@ -76,7 +76,8 @@ impl Exporter<'_> {
         let columns = columns(PainReader::open(&documents[0])?.columns(), settings);
         let headers = columns.iter().map(|column| column.header.clone()).collect();
         let mut selection = Selection::new(self, Order::Place)?;
-        let layout = Rejects::with_columns(names, headers, settings.delimiter, self.rejected_in());
+        let layout =
+            Rejects::with_columns(names, headers, settings.delimiter).rejected_in(self.rejected_in());
         let mut export_file = ExportFile::new(self.output, &layout, &selection)?;
         let (mut places, mut row) = (0..=u32::MAX, OwnedRow::default());
         for document in documents {

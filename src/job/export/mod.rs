@@ -148,9 +148,10 @@ fn flags(settings: &Settings) -> Vec<String> {
 
 impl Exporter<'_> {
     /// What marks the rows as payments to send again, if they are.
-    fn rejected_in(&self) -> Option<String> {
-        let jobs = Vec::from_iter(self.claim.resends.iter().chain([&self.claim.job]).map(String::as_str));
-        (self.export.statuses == [Status::Rejected]).then(|| jobs.join(" "))
+    fn rejected_in(&self) -> Option<&str> {
+        let statuses = &self.export.statuses;
+        let are_rejected = !statuses.is_empty() && statuses.iter().all(|&status| status == Status::Rejected);
+        are_rejected.then(|| self.claim.first_job())
     }
 
     /// The error is that of the likeliest files.
@@ -184,7 +185,7 @@ impl Exporter<'_> {
             scratch_cap: None,
         };
         let inputs = pool.install(|| Inputs::bind(files, opener)).map_err(or_changed)?;
-        let layout = Rejects::new(&inputs, settings.decimal, self.rejected_in());
+        let layout = Rejects::new(&inputs, settings.decimal, false).rejected_in(self.rejected_in());
         let mut export_file = ExportFile::new(self.output, &layout, &selection)?;
         let digest = inputs.visit_rows(pool, monitor, |Placed { input, line, row }| {
             selection.take(line)?.map_or(Ok(()), |selected| export_file.push(&layout, input, row, &selected))

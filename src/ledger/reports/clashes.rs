@@ -15,7 +15,7 @@ impl Reports<'_> {
             return Ok(());
         }
         let revived = [self.index_revived(&draft.before, claim)?];
-        let (mut held, resends) = (BTreeMap::new(), claim.resends.iter().chain([job]).cloned().collect());
+        let mut held = BTreeMap::new();
         // One at a time, as a screening names only one holder of each payment.
         for other in catalog.live_claims([Some(job), None]).all() {
             let other = other?;
@@ -25,7 +25,7 @@ impl Reports<'_> {
                 own: (&revived, self.ledger.dir()),
                 earlier: other.live_claims([None; 2]),
                 days,
-                resends: &resends,
+                resends: Some(claim.first_job()),
                 within: 0..=u64::MAX,
                 ids_are_distinct: true,
                 memory: self.screen_bytes,

@@ -168,7 +168,7 @@ impl Plan {
             self.report(row, &mut record.notes, faults);
             return Checked::Bad;
         }
-        if self.resend.is_some()
+        if self.marks.is_some()
             && let Some(fault) = self.stranger_fault(row)
         {
             faults.push(fault);

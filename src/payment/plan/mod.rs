@@ -12,7 +12,7 @@ use super::date::DateStyle;
 use super::headers::{Likeness, field_of, split_currency};
 use super::mapping::Mapping;
 use super::quick::Quick;
-use super::resend::Resend;
+use super::resend::Marks;
 use super::rules::Constant;
 use super::version::Versions;
 use super::{Field, ReadMode, Rules, is_own_column, no_such_column, unguarded};
@@ -58,7 +58,7 @@ pub(crate) struct Plan {
     pays_without_account: bool,
     /// Whether this is one of our files of rejected or exported rows.
     guarded: bool,
-    pub(super) resend: Option<Resend>,
+    pub(super) marks: Option<Marks>,
 }
 
 impl Plan {
@@ -102,8 +102,10 @@ impl Plan {
                 .iter()
                 .any(|&field| rules.constants[field as usize].is_some()),
             guarded,
-            resend: Resend::of(headers, sample),
+            marks: None,
         };
+
+        plan.marks = plan.read_marks(sample);
 
         let settings = &rules.settings;
         let find = |flag, name: &String| plan.demand_source(flag, name);

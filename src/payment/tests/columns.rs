@@ -148,6 +148,12 @@ fn a_label_of_totals_may_follow_other_sums() {
     let (row, mut record) = (Row { is_last: true, ..rows[0].row() }, Record::default());
     let checked = plan.check(&row, &mut record, &mut Tally::default(), &mut vec![]);
     assert_eq!(checked, Checked::TotalsRow { amount: Some(305_000) });
+
+    let mut one_payee = settings("");
+    let payee = [("creditor_name", "Sample"), ("creditor_iban", "DE80123456780000001001")];
+    one_payee.set.extend(payee.map(|(name, value)| (name.into(), value.into())));
+    let (toml, text) = (toml::to_string(&one_payee).unwrap(), "Nr;remittance;amount\n2;Gesamtbetrag;5,00");
+    assert_eq!(outcomes(&toml, ReadMode::Convert, text, "amount"), ["5.00"]);
 }
 
 #[test]

@@ -1,7 +1,5 @@
 //! Each task screens one range of fingerprints, and reads one window back from the documents.
 
-use std::collections::BTreeSet;
-
 use serde::{Deserialize, Serialize};
 
 use super::order::{Setup, Work};
@@ -20,8 +18,8 @@ pub(super) struct Inspection {
     pub written: Vec<Vec<(Slot, Extent)>>,
     indexes: Vec<Index>,
     earlier: Vec<Claim>,
-    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
-    resends: BTreeSet<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    resends: Option<String>,
     ids_are_distinct: bool,
     /// Makes it a new order in each run of the job, since the drafts may have suffered in between.
     run: Option<String>,
@@ -65,7 +63,11 @@ impl Pipeline<'_> {
         let within = end(task) + u64::from(task > 0)..=end(task + 1);
         let earlier = Catalog::of(earlier.clone());
         let earlier = earlier.live_claims([None; 2]);
-        let screening = Screening { within, resends, ..self.screening(earlier, indexes, *ids_are_distinct) };
+        let screening = Screening {
+            within,
+            resends: resends.as_deref(),
+            ..self.screening(earlier, indexes, *ids_are_distinct)
+        };
         self.tools.pool.install(|| screening.run(&mut |_| Ok(())))
     }
 }
