@@ -22,7 +22,7 @@ pub(super) struct Marks {
 
 impl Plan {
     pub(super) fn read_marks(&self, sample: &[OwnedRow]) -> Option<Marks> {
-        let column = self.headers.iter().position(|header| header == REJECTED_IN)?;
+        let column = self.headers.iter().position(|header| header.eq_ignore_ascii_case(REJECTED_IN))?;
         let rows =
             sample.iter().map(OwnedRow::row).filter(|row| row.defect.is_none() && column < row.spans.len());
         // A note or a row of totals is no other payment.

@@ -20,7 +20,10 @@ fn a_rejected_payment_is_sent_again_once_at_any_date() {
         .exits(4)
         .says(&again.id)
         .says("delete the column");
-    sandbox.write("summed.csv", sandbox.read("first.csv") + ",,,,Total,,,2.00,,,\n");
+    sandbox.write(
+        "summed.csv",
+        sandbox.read("first.csv").replace("rejected_in", "Rejected_In") + ",,,,Total,,,2.00,,,\n",
+    );
     sandbox.write("empty.csv", sandbox.read("first.csv").lines().next().unwrap());
     resend(&sandbox, "summed.csv", "twice", "2031-04-10", "empty.csv").exits(4).says(&again.id);
     let check = sandbox.run(&format!("check twice.csv --created-at {CREATED_AT} {PAYER}"));
