@@ -177,7 +177,7 @@ pub(super) fn record_resumption(host: &Host, job: &mut Job, step: Step) -> Resul
     host.monitor.note("the disk is full; removing this job's work files to make room");
     let labels = [host.budget.sort.label, host.budget.verdicts.label];
     Spill::new(&host.state.disk, earlier.work_dir.clone(), None).keep_only(&labels, [])?;
-    let cure = format!("Free some room there, or give the job up with `paysort jobs void {}`.", job.id);
+    let cure = format!("To give the job up instead, run `paysort jobs void {}`.", job.id);
     job.record(step).map_err(|error| if error.cause().is_full_disk() { error.and(cure) } else { error })
 }
 

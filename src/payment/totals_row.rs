@@ -108,7 +108,8 @@ impl Plan {
         Some(Checked::Bad)
     }
 
-    /// Such a row names no account to pay, and has only sums, or a label as its first other cell. Also gives that cell's column.
+    /// Such a row names no account to pay, and has only sums, or a label as its first other cell. Also gives
+    /// that cell's column.
     fn look_of_totals(&self, row: &Row) -> Option<(Look, usize)> {
         let cell = |field| self.mapping.column(field).map(|column| row.cell(column));
         if self.names_account(row) {

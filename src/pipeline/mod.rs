@@ -270,11 +270,7 @@ impl<'a> Pipeline<'a> {
                 self.tools.target.job
             );
         }
-        error.and(format!(
-            "About {bytes} bytes ({}) are needed in {} for {what}. {cure}",
-            ByteSize(bytes),
-            dir.display()
-        ))
+        error.and(format!("{} {cure}", room_needed(dir, (bytes, what))))
     }
 
     fn inputs(&self) -> Result<&'a Inputs<'a>> {
@@ -288,4 +284,8 @@ impl<'a> Pipeline<'a> {
     fn renderer(&self) -> Renderer {
         self.tools.form.renderer(&self.progress.columns)
     }
+}
+
+fn room_needed(dir: &Path, (bytes, what): (u64, &str)) -> String {
+    format!("About {bytes} bytes ({}) are needed in {} for {what}.", ByteSize(bytes), dir.display())
 }

@@ -9,7 +9,7 @@ use super::checkpoint::Durability;
 use super::fill::{Content, Fill, share_of};
 use super::render::{Batch, Rendered, Slicer, miscount};
 use super::split::Part;
-use super::{Pipeline, Target};
+use super::{Pipeline, Target, room_needed};
 use crate::error::{Error, Result};
 use crate::ledger::{Index, IndexWriter};
 use crate::monitor::Stage;
@@ -145,11 +145,12 @@ impl Pipeline<'_> {
         Ok(())
     }
 
-    pub(super) fn lacks_room_to_write(&self, error: Error, written: &Written) -> Error {
+    pub(super) fn lacks_room_to_write(&self, mut error: Error, written: &Written) -> Error {
         let ledger = &self.tools.target.index_dir;
-        if error.path().is_some_and(|path| path.starts_with(ledger)) {
+        // On one disk it is chance which of the two is refused first, so the document's need is told too.
+        if error.cause().is_full_disk() && error.path().is_some_and(|path| path.starts_with(ledger)) {
             let needed = self.intake().tally.payments * size_of::<crate::ledger::Entry>() as u64;
-            return self.lacks_room(error, ledger, (needed, "the ledger's index"));
+            error = error.and(room_needed(ledger, (needed, "the ledger's index")));
         }
         let needed = self.expected_bytes(written).saturating_sub(self.progress.written.bytes());
         self.lacks_room(error, parent(&self.tools.target.output), (needed, "the rest of the document"))
